@@ -1,0 +1,44 @@
+#!/usr/bin/env bash
+# Make the checkout's Python environment and install Kaldi, unless that is done. Print the folders for PATH.
+# Usage: local/setup.sh [--dev]    --dev adds the test tools
+set -euo pipefail
+
+root=$(CDPATH='' cd -- "$(dirname -- "${BASH_SOURCE[0]}")/../../../.." && pwd -P)
+venv=$root/.venv
+extras=${1:+[dev]}
+
+fail() {
+  echo "Error: $1" >&2
+  exit 1
+}
+
+find_python() {
+  for python in ${PYTHON:+"$PYTHON"} python3 python3.{11..14}; do
+    if "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then return; fi
+  done
+  fail "hcaloc needs Python 3.11 or later. Install it, or set PYTHON to its path."
+}
+
+# A receipt is written last, so an interrupted install is redone. A moved checkout needs a new environment.
+receipt=$venv/receipt${1:-}
+wanted="$root $(cat "$root/pyproject.toml" "$root/constraints.txt" | cksum)"
+installed() { [[ -x $venv/bin/python && -f $1 && $(<"$1") == "$wanted" ]]; }
+
+if [[ -w $root ]]; then
+  exec 9>"$venv.lock"
+  flock 9
+fi
+if ! installed "$receipt"; then
+  echo "Installing hcaloc into $venv ..." >&2
+  if ! installed "$venv/receipt"; then
+    rm -rf "$venv"
+    find_python
+    "$python" -m venv "$venv" >&2 || fail "cannot make $venv. On Debian or Ubuntu, install python3-venv."
+  fi
+  (cd "$root" && "$venv/bin/python" -m pip install --constraint constraints.txt --editable ".$extras") \
+    >"$venv/install.log" 2>&1 ||
+    fail "pip failed: $(tail -n 1 "$venv/install.log") Mend that and run again. Its log: $venv/install.log"
+  echo "$wanted" | tee "$venv/receipt" >"$receipt"
+fi
+kaldi=$("$venv/bin/hcaloc" install-kaldi)
+echo "$venv/bin:$kaldi"

@@ -1,0 +1,70 @@
+#!/usr/bin/env bash
+# Locate an underwater source from a hydrophone array: simulate, train, decode and report.
+set -euo pipefail
+
+usage() {
+  cat <<'END'
+Usage: run.sh [--config conf/NAME.toml] [--stage N] [--stop-stage N] [--nj N]
+
+  --config FILE    the experiment; default conf/paper.toml. Try conf/mini.toml first.
+  --stage N        start at this stage; default 0
+  --stop-stage N   stop after this stage; default 5
+  --nj N           parallel jobs, and threads in training; default: this machine's cores, up to 16
+
+Stages:
+  0  modes      KRAKEN modes of the ocean, and .env files for the Acoustics Toolbox
+  1  tracks     source tracks and their truth, in data/NAME
+  2  features   snapshots, covariances and features, as ark/scp
+  3  training   nnet3 networks, and a model in exp/NAME/SYSTEM for each system
+  4  decoding   each system's estimates on the test tracks
+  5  report     exp/NAME/results.csv, report.html and figures/
+
+What is up to date is kept, so the same command resumes a run that was stopped.
+END
+}
+
+fail() {
+  echo "Error: $1 See run.sh --help." >&2
+  exit 2
+}
+
+recipe=$(CDPATH='' cd -- "$(dirname -- "${BASH_SOURCE[0]}")" && pwd)
+config=$recipe/conf/paper.toml
+stage=0
+stop_stage=5
+nj=$(($(nproc) < 16 ? $(nproc) : 16))
+
+while (($#)); do
+  case $1 in
+    -h | --help) usage && exit ;;
+    --*=*) set -- "${1%%=*}" "${1#*=}" "${@:2}" && continue ;;
+    --config) config=${2-} ;;
+    --stage) stage=${2-} ;;
+    --stop-stage | --stop_stage) stop_stage=${2-} ;;
+    --nj) nj=${2-} ;;
+    *) fail "unknown option '$1'." ;;
+  esac
+  shift 2 || fail "$1 needs a value."
+done
+[[ $stage == [0-5] && $stop_stage == [0-5] ]] || fail "--stage and --stop-stage take a number from 0 to 5."
+((stage <= stop_stage)) || fail "--stage $stage is after --stop-stage $stop_stage."
+[[ $nj =~ ^[1-9][0-9]{0,2}$ ]] || fail "--nj takes a number from 1 to 999."
+
+# A relative path is from the current folder if the file is there, and otherwise from the recipe's.
+[[ $config == /* ]] || if [[ -f $config ]]; then config=$PWD/$config; else config=$recipe/$config; fi
+[[ -f $config ]] || fail "there is no config $config."
+
+cd "$recipe"
+. ./path.sh
+. ./cmd.sh
+
+hcaloc check "$config" "$stage" "$stop_stage"
+runs() { ((stage <= $1 && $1 <= stop_stage)); }
+job_options=(--nj "$nj" --cmd "$train_cmd")
+
+if runs 0; then local/make_modes.sh "$config" "${job_options[@]}"; fi
+if runs 1; then local/make_tracks.sh "$config"; fi
+if runs 2; then local/make_features.sh "$config" "${job_options[@]}"; fi
+if runs 3; then local/train.sh "$config" "${job_options[@]}"; fi
+if runs 4; then local/decode.sh "$config" "${job_options[@]}"; fi
+if runs 5; then local/report.sh "$config"; fi

@@ -1,0 +1,3 @@
+"""Locate an underwater sound source from a hydrophone array."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,63 @@
+"""Commands for Kaldi's install, jobs and files."""
+
+import os
+import sys
+from pathlib import Path
+
+import click
+
+
+@click.command()
+def doctor() -> None:
+    """Say what is installed and what is missing."""
+    from hcaloc_py.recipe.doctor import findings
+
+    found = findings()
+    for mark, subject, detail in found:
+        click.echo(f"{mark:8}{subject:18}{detail}")
+    sys.exit(any(mark == "MISSING" for mark, _, _ in found))
+
+
+@click.command("install-kaldi")
+def install_kaldi() -> None:
+    """Install Kaldi from conda-forge unless it is there, and print its folders as a PATH."""
+    from hcaloc_py.kaldi import install
+
+    if not install.find_binaries():
+        click.echo(f"Installing Kaldi from conda-forge into {install.PREFIX} ...", err=True)
+        install.install()
+    click.echo(os.pathsep.join(map(str, install.find_binaries())))
+
+
+@click.command(hidden=True, context_settings={"ignore_unknown_options": True, "help_option_names": []})
+@click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
+def launch(arguments: tuple[str, ...]) -> None:
+    """Run jobs on this machine. Takes the arguments of Kaldi's run.pl."""
+    from hcaloc_py.kaldi import launcher
+
+    launcher.launch(list(arguments))
+
+
+@click.command()
+@click.argument("dump", type=click.Path(exists=True, path_type=Path))
+@click.option("--utt", help="The utterance to unpack, plot or export. Default: the first; for export, all.")
+@click.option("--frame", type=click.IntRange(0), help="Unpack this frame of it, counting from 0.")
+@click.option("--plot", type=click.Path(dir_okay=False, path_type=Path), help="Draw the frame to this image.")
+@click.option("--export", type=click.Path(dir_okay=False, path_type=Path), help="Write a .npz or .mat file.")
+@click.option("--config", type=click.Path(path_type=Path), help="The config of a dump that was moved alone.")
+def inspect(
+    dump: Path,
+    utt: str | None,
+    frame: int | None,
+    plot: Path | None,
+    export: Path | None,
+    config: Path | None,
+) -> None:
+    """Summarise, unpack, plot or export features. DUMP is a data directory, an scp or an ark."""
+    from hcaloc_py.report.inspection import inspect_dump
+
+    for line in inspect_dump(dump, utt, frame, plot, export, config):
+        click.echo(line)
+
+
+COMMANDS = (doctor, install_kaldi, launch, inspect)

@@ -1,0 +1,194 @@
+"""Commands for recordings: locate, score, simulate and prepare."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from hcaloc_py.errors import HcalocError
+
+if TYPE_CHECKING:
+    from hcaloc_py.estimators.model import Model
+
+any_path = click.Path(path_type=Path)
+new_file = click.Path(dir_okay=False, path_type=Path)
+position_option = click.option(
+    "--array-position",
+    type=(click.FloatRange(-90, 90), click.FloatRange(-180, 360)),
+    metavar="LAT LON",
+    help="The array centre in decimal degrees, north and east.",
+)
+start_option = click.option("--start", metavar="TIME", help="When the recording starts, if the truth has clock times.")
+
+
+def _channel_list(context: click.Context, parameter: click.Parameter, text: str | None) -> list[int] | None:
+    if text is None:
+        return None
+    channels: list[int] = []
+    for part in re.split(r"[,;\s]+", text.strip()):
+        if not (match := re.fullmatch(r"(\d{1,4})(?:-(\d{1,4}))?", part)):
+            raise click.BadParameter(f"{part!r} is not a channel or a range. Write a list such as 1-12,14,16.")
+        first, last = int(match[1]), int(match[2] or match[1])
+        channels += range(first, last + 1) if first <= last else range(first, last - 1, -1)
+    return channels
+
+
+def model_options(command: Callable) -> Callable:
+    for option in reversed(
+        [
+            click.option("--model", type=any_path, metavar="DIR", help="A model directory: exp/NAME/SYSTEM."),
+            click.option("--config", type=any_path, metavar="FILE", help="A config, in the place of a model."),
+            click.option("--system", metavar="NAME", help="With --config: mfp (the default) or focalized."),
+            click.option(
+                "--channels",
+                callback=_channel_list,
+                metavar="LIST",
+                help="Each sensor's channel, as 3-52. 0: none.",
+            ),
+            click.option(
+                "--exclude", callback=_channel_list, metavar="LIST", help="Channels to leave out, as 7,20-22."
+            ),
+            click.option("--spectrum", type=click.Choice(["auto", "tones", "broadband"]), help="The kind of source."),
+            position_option,
+        ]
+    ):
+        command = option(command)
+    return command
+
+
+def _open_model(model: Path | None, config: Path | None, system: str | None, **settings: Any) -> "Model":
+    from hcaloc_py import api
+
+    if model and not config:
+        opened = api.load_model(model)
+        if system not in (None, opened.system):
+            raise HcalocError(
+                f"{model} is a model of {opened.system}, not {system}. Give {model.parent / str(system)}."
+            )
+    elif config and not model:
+        opened = api.model_from_config(config, system or "mfp")
+    else:
+        raise click.UsageError("Give either --model DIR or --config FILE.")
+    return api.configured(opened, **settings)
+
+
+@click.command()
+@model_options
+@click.option("-o", "--output", type=new_file, help="Write the CSV here, and not to standard output.")
+@click.option("--plot", type=new_file, help="Draw the track to this .png, .pdf or .svg.")
+@click.option("--geojson", type=new_file, help="Write the track as GeoJSON. Needs the array's position.")
+@click.argument("recording", nargs=-1, required=True, type=any_path)
+def locate(
+    recording: tuple[Path, ...], output: Path | None, plot: Path | None, geojson: Path | None, **options: Any
+) -> None:
+    """Locate the source in a recording, and print its track as CSV.
+
+    RECORDING is a multichannel sound file, consecutive files, one file a sensor, a Kaldi wav.scp, or spectra
+    or covariances in a .npz or .mat.
+    """
+    from hcaloc_py import api
+    from hcaloc_py.files import check_outputs, write_json, write_text
+    from hcaloc_py.report import track_table
+    from hcaloc_py.report.csv_text import csv_text
+
+    check_outputs(
+        {output: None, plot: (".png", ".pdf", ".svg", ".jpg"), geojson: None}, [*recording, options["config"]]
+    )
+    model = _open_model(**options)
+    shape = model.config.array_shape
+    if geojson and (shape.vertical or model.config.array.latitude_deg is None):
+        cause = "a vertical array has no bearing. Leave it out" if shape.vertical else "give --array-position"
+        raise HcalocError(f"--geojson needs the source's place on the map: {cause}.")
+    track = api.locate(model, recording)
+    if output:
+        write_text(output, csv_text(track))
+    else:
+        click.echo(csv_text(track), nl=False)
+    if shape.vertical:
+        click.echo("Note: a vertical array cannot tell azimuth, so that column is empty.", err=True)
+    elif shape.axis_deg is not None:
+        click.echo(
+            "Note: a line cannot tell left from right: mirror_azimuth_deg is as likely as azimuth_deg.",
+            err=True,
+        )
+    if geojson:
+        write_json(geojson, track_table.geojson(track))
+    if plot:
+        from hcaloc_py.report.drawing import save
+        from hcaloc_py.report.track_figure import track_figure
+
+        save(track_figure(track, model.config, model.system), plot)
+
+
+@click.command()
+@position_option
+@start_option
+@click.argument("track", type=any_path)
+@click.argument("truth", type=any_path)
+def score(track: Path, truth: Path, array_position: tuple[float, float] | None, start: str | None) -> None:
+    """Compare a track with a truth or GPS table, and print its errors as CSV."""
+    from hcaloc_py import api
+    from hcaloc_py.report.csv_text import rows_text
+
+    click.echo(rows_text([api.score(track, truth, array_position, start)]), nl=False)
+
+
+@click.command()
+@click.option("--config", type=any_path, required=True, metavar="FILE", help="The ocean, array and signal.")
+@click.option("--azimuth-deg", type=click.FloatRange(-360, 360), default=60, show_default=True, help="At the start.")
+@click.option("--range-km", type=click.FloatRange(0, 500), help="At the start. Default: the middle of the limits.")
+@click.option("--depth-m", type=click.FloatRange(0, 11000), help="At the start. Default: the middle of the limits.")
+@click.option("--speed-m-s", type=click.FloatRange(0, 30), default=3, show_default=True)
+@click.option("--heading-deg", type=click.FloatRange(-360, 360), default=120, show_default=True)
+@click.option("--depth-rate-m-s", type=click.FloatRange(-2, 2), default=0, help="Downward.")
+@click.option("--duration-s", type=click.FloatRange(0.1, 1e6), default=180, show_default=True)
+@click.option("--sample-rate-hz", type=click.IntRange(1, 10**6), help="Default: the config's.")
+@click.option("--snr-db", type=click.FloatRange(-80, 80), help="In the config's sense. Default: the config's.")
+@click.option("--broadband", is_flag=True, help="Noise over the whole band, of the same power as the tones.")
+@click.option("--unknown-ocean", is_flag=True, help="Draw the ocean from the config's uncertainty.")
+@click.option("--seed", type=click.IntRange(0), default=0)
+@click.option("--truth", type=new_file, help="Default: OUTPUT with the suffix .truth.csv.")
+@click.argument("output", type=new_file)
+def simulate(output: Path, config: Path, truth: Path | None, **options: Any) -> None:
+    """Render a moving source to a multichannel WAV, and write its true track."""
+    from hcaloc_py.files import check_outputs
+    from hcaloc_py.recipe.synthesis import synthesise
+
+    truth = truth or output.with_suffix(".truth.csv")
+    check_outputs({output: (".wav", ".w64", ".rf64"), truth: None}, [config])
+    synthesise(config, output, truth, **options)
+    click.echo(f"Wrote {output} and {truth}", err=True)
+
+
+@click.command()
+@model_options
+@start_option
+@click.option("--truth", type=any_path, required=True, help="A truth or GPS table, with the source's depth.")
+@click.option("-o", "--output", type=click.Path(file_okay=False, path_type=Path), required=True, metavar="DIR")
+@click.argument("recording", nargs=-1, required=True, type=any_path)
+def prepare(recording: tuple[Path, ...], truth: Path, output: Path, start: str | None, **options: Any) -> None:
+    """Make a Kaldi data directory of labelled recordings, to list under a network's extra_data.
+
+    With --config, --system names the network: steered (the default) or paper.
+    """
+    from dataclasses import replace
+
+    from hcaloc_py.recipe import labelled
+    from hcaloc_py.scoring.truth import read_truth
+    from hcaloc_py.sensing.inputs import open_recordings
+
+    if options["config"]:
+        if options["system"] not in (None, "steered", "paper"):
+            raise click.UsageError("--system is steered or paper here.")
+        network, options["system"] = options["system"] or "steered", "focalized"
+        model = replace(_open_model(**options), system=network)
+    else:
+        model = _open_model(**options)
+    labels = read_truth(truth, model.config.array.position, start)
+    utterances, frames = labelled.prepare(model, open_recordings(recording, model.config), labels, output)
+    click.echo(f"{output}: {utterances} utterances, {frames} frames")
+
+
+COMMANDS = (locate, score, simulate, prepare)

@@ -1,0 +1,1 @@
+"""Settings: the schema of a config file and the tables that it names."""

@@ -1,0 +1,41 @@
+"""Bearings, and which of them an array can tell apart."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+_UNRESOLVED_WAVELENGTHS = 1 / 16  # an RMS extent under this tells nothing of direction
+
+
+def wrapped(degrees: np.ndarray) -> np.ndarray:
+    """Into [-180, 180)."""
+    return (degrees + 180) % 360 - 180
+
+
+@dataclass(frozen=True)
+class ArrayShape:
+    vertical: bool  # then it has no bearing
+    axis_deg: float | None  # of a straight line in plan view, which cannot tell left from right
+
+    @classmethod
+    def of(cls, offsets_m: np.ndarray, wavelength_m: float) -> "ArrayShape":
+        variances, axes = np.linalg.eigh(offsets_m.T @ offsets_m / len(offsets_m))
+        wide, long = variances > (_UNRESOLVED_WAVELENGTHS * wavelength_m) ** 2
+        axis_deg = round(float(np.degrees(np.arctan2(*axes[:, 1]))), 9) % 180
+        return cls(not long, axis_deg if long and not wide else None)
+
+    def reported_deg(self, azimuth_deg: np.ndarray) -> np.ndarray:
+        """NaN for a vertical array. For a line, that one of the two bearings which is clockwise of the axis."""
+        if self.vertical:
+            return np.full_like(azimuth_deg, np.nan)
+        if self.axis_deg is None:
+            return azimuth_deg % 360
+        return (self.axis_deg + abs(wrapped(azimuth_deg - self.axis_deg))) % 360
+
+    def mirror_deg(self, azimuth_deg: np.ndarray) -> np.ndarray:
+        """The other bearing that sounds the same to a line."""
+        return (2 * (np.nan if self.axis_deg is None else self.axis_deg) - azimuth_deg) % 360
+
+    def difference_deg(self, azimuth_deg: np.ndarray, reference_deg: np.ndarray) -> np.ndarray:
+        """The wrapped difference, as far as this array can tell."""
+        return wrapped(self.reported_deg(azimuth_deg) - self.reported_deg(reference_deg))

@@ -1,0 +1,96 @@
+"""Read a TOML config into a Config that holds all that its files said."""
+
+import difflib
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from hcaloc_py.config.named_files import Document, OceanReader, mark_names, read_named_files
+from hcaloc_py.config.schema import Config
+from hcaloc_py.errors import HcalocError
+
+# A condition changes the world that test tracks are simulated in, and never what the estimators assume.
+_CONDITION_KEYS = {
+    "seed": None,
+    "ocean": None,
+    "uncertainty": None,
+    "source": None,
+    "tracks": None,
+    "signal": {"snr_db", "snr_over", "impulsive_fraction", "impulsive_db", "sliding"},
+}
+
+
+def read_config(path: Path, read_env: OceanReader) -> Config:
+    document = _read_document(path, ())
+    read_named_files(document, path, read_env)
+    config = validate(document, path)
+    for name in config.conditions:
+        if name == "test":
+            raise HcalocError(f"{path}: conditions.test: that is the name of the main test set. Choose another.")
+        under_condition(config, name, path)
+    return config
+
+
+def merged(base: Document, changes: Document) -> Document:
+    """`base` with `changes` laid over it, table by table. `false` in the place of a table removes it."""
+    nested = {
+        key: merged(base[key], value)
+        for key, value in changes.items()
+        if isinstance(value, dict) and value and isinstance(base.get(key), dict)
+    }
+    removed = {key for key, value in changes.items() if value is False and isinstance(base.get(key), dict)}
+    return {key: value for key, value in (base | changes | nested).items() if key not in removed}
+
+
+def _read_document(path: Path, children: tuple[Path, ...]) -> Document:
+    if path.resolve() in children:
+        raise HcalocError(f"{path}: base: the config is its own base. Remove the loop.")
+    try:
+        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise HcalocError(f"{path}: cannot read the config ({error.strerror}). Check the path.") from error
+    except ValueError as error:
+        raise HcalocError(f"{path}: not TOML in UTF-8: {error}. Mend it, or start from conf/mini.toml.") from error
+    mark_names(document, path)
+    if "base" not in document:
+        return document
+    base = _read_document(path.parent / str(document.pop("base")), (*children, path.resolve()))
+    if isinstance(document.get("ocean"), dict) and "file" in document["ocean"]:
+        base.pop("ocean", None)  # or the base's values would override the file's
+    return merged(base, document)
+
+
+def validate(document: Document, origin: Path | str, prefix: str = "") -> Config:
+    try:
+        return Config.model_validate(document)
+    except ValidationError as error:
+        problems = dict.fromkeys(f"{origin}: {prefix}{_explain(problem)}" for problem in error.errors()[:5])
+        raise HcalocError("\n".join(problems)) from error
+
+
+def _explain(problem: Any) -> str:
+    key = ".".join(map(str, problem["loc"]))
+    if problem["type"] == "extra_forbidden":
+        schema = Config.model_json_schema()
+        known = {name for section in (schema, *schema["$defs"].values()) for name in section["properties"]}
+        close = difflib.get_close_matches(str(problem["loc"][-1]).lower(), known - {problem["loc"][-1]}, 1)
+        return f"{key}: unknown key. " + (f"Did you mean {close[0]}?" if close else "See docs/configuration.md.")
+    if problem["type"] == "value_error":
+        return f"{key}: {problem['ctx']['error']}.".removeprefix(": ")
+    given = "" if problem["type"] == "missing" else f", not {str(problem['input'])[:60]}"
+    return f"{key}: {problem['msg']}{given}."
+
+
+def under_condition(config: Config, name: str, origin: Path | str = "the config") -> Config:
+    """The config that simulates the test tracks of a named condition."""
+    changes = config.conditions[name]
+    for section, value in changes.items():
+        keys = _CONDITION_KEYS.get(section, set())
+        if keys is not None and not (isinstance(value, dict) and value.keys() <= keys and keys):
+            raise HcalocError(
+                f"{origin}: conditions.{name}.{section}: a condition may change seed, ocean, uncertainty, source, "
+                "tracks, and the signal's noise and `sliding`, but nothing else."
+            )
+    return validate(merged(config.model_dump() | {"conditions": {}}, changes), origin, f"conditions.{name}.")

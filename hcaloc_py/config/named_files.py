@@ -1,0 +1,79 @@
+"""The files that a config names. Tables are read into the config, so that a model never needs them again."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hcaloc_py.config.saga import COVARIANCE_SUFFIX, read_saga_covariances, read_saga_ocean
+from hcaloc_py.config.surveys import read_positions, read_sound_speed
+from hcaloc_py.errors import HcalocError
+
+Document = dict[str, Any]
+OceanReader = Callable[[Path], Document]
+
+_SINGLE = ("ocean.file", "ocean.sound_speed", "array.positions", "measured.truth")
+_LISTS = ("measured.files", "paper.network.extra_data", "steered.network.extra_data")
+_LEAST_CAST_SHARE = 0.2
+
+
+@dataclass(frozen=True)
+class _Name:
+    text: str
+    config: Path  # that holds it, which may be a base
+
+
+def _slots(document: Document) -> Iterator[tuple[str, Any, Any]]:
+    """The key, container and index of each value that may name a file."""
+    for key in (*_SINGLE, *_LISTS):
+        *sections, last = key.split(".")
+        table: Any = document
+        for section in sections:
+            table = table.get(section) if isinstance(table, dict) else None
+        if isinstance(table, dict) and last in table:
+            if key in _SINGLE:
+                yield key, table, last
+            elif isinstance(table[last], list):
+                yield from ((key, table[last], index) for index in range(len(table[last])))
+
+
+def mark_names(document: Document, path: Path) -> None:
+    """Note which config each file name is in, before configs are merged."""
+    if "data_dir" in document:
+        document["data_dir"] = path.parent / Path(str(document["data_dir"])).expanduser()
+    for _, container, index in _slots(document):
+        if isinstance(container[index], str):
+            container[index] = _Name(container[index], path)
+
+
+def read_named_files(document: Document, origin: Path, read_env: OceanReader) -> None:
+    data_dir, paths = document.pop("data_dir", None), {}
+    for key, container, index in _slots(document):
+        if isinstance(name := container[index], _Name):
+            paths[key] = ((data_dir or name.config.parent) / Path(name.text).expanduser()).resolve()
+            if not paths[key].exists():
+                raise HcalocError(f"{name.config}: {key}: there is no {paths[key]}. Mend the name, or set data_dir.")
+            container[index] = str(paths[key])
+
+    if path := paths.get("array.positions"):
+        saga = path.suffix.lower() == COVARIANCE_SUFFIX
+        document["array"]["positions"] = (
+            [[0, 0, depth] for depth in read_saga_covariances(path)[0].depths_m] if saga else read_positions(path)
+        )
+    if path := paths.get("ocean.file"):
+        del document["ocean"]["file"]
+        described = read_saga_ocean(path) if path.suffix.lower() == ".dat" else read_env(path)
+        if isinstance(halfspace := document["ocean"].get("halfspace"), dict):
+            document["ocean"]["halfspace"] = described["halfspace"] | halfspace
+        document["ocean"] = described | document["ocean"]
+    ocean = document.get("ocean")
+    if isinstance(ocean, dict) and "sound_speed" in ocean and "water_depth_m" not in ocean:
+        raise HcalocError(f"{origin}: ocean.water_depth_m: give it, since a profile need not end at the seabed.")
+    if path := paths.get("ocean.sound_speed"):
+        profile = document["ocean"]["sound_speed"] = read_sound_speed(path)
+        depth_m = document["ocean"]["water_depth_m"]
+        if isinstance(depth_m, int | float) and 0 < profile[-1][0] < _LEAST_CAST_SHARE * depth_m:
+            raise HcalocError(
+                f"{path} ends at {profile[-1][0]:g} m in {depth_m:g} m of water. If its depths are not in metres, "
+                "give their unit in the title (depth_km). Otherwise add a row for the seabed."
+            )

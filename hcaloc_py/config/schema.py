@@ -1,0 +1,279 @@
+"""Every setting of an experiment. docs/configuration.md describes each."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import AfterValidator, Field, StrictInt, model_validator
+
+from hcaloc_py.config.geometry import ArrayShape
+from hcaloc_py.config.ocean import HydrophoneArray, Ocean, Section, Uncertainty
+
+System = Literal["paper", "mfp", "focalized", "steered", "refined", "tracked", "bound"]
+
+MAX_FREQUENCIES = 256
+MAX_WAVELENGTHS_DEEP = 400  # about twice as many modes
+MAX_WAVELENGTHS_ACROSS = 2000
+MAX_TRACK_BYTES = 2e9
+MAX_PARAMETERS = 1e9
+
+
+def _rising(limits: tuple[float, float]) -> tuple[float, float]:
+    if limits[0] >= limits[1]:
+        raise ValueError("give [low, high], with low under high")
+    return limits
+
+
+ConditionName = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_-]{0,60}$")]
+Positive = Annotated[float, Field(gt=0)]
+Limits = Annotated[tuple[Positive, Positive], AfterValidator(_rising)]
+
+
+class Signal(Section):
+    band_hz: Limits = (100, 300)
+    tones: int = Field(16, ge=1, le=MAX_FREQUENCIES)
+    frequencies_hz: tuple[Positive, ...] | None = Field(None, min_length=1, max_length=MAX_FREQUENCIES)
+    sample_rate_hz: float = Field(6000, gt=0, le=1e6)
+    frame_samples: int = Field(32768, ge=16, le=2**24)
+    snapshots: int = Field(16, ge=1, le=256)
+    sliding: bool = False
+    snr_db: float = Field(-20, ge=-80, le=80)
+    snr_over: Literal["band", "spectrum", "bin"] = "band"
+    impulsive_fraction: float = Field(0, ge=0, le=0.4)
+    impulsive_db: float = Field(30, ge=0, le=80)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.tones_hz[-1] >= self.sample_rate_hz / 2:
+            raise ValueError(f"sample_rate_hz must be over twice the top frequency, {self.tones_hz[-1]:g} Hz")
+        if (np.diff(self.tones_hz) * self.frame_s < 0.99).any():
+            raise ValueError("two frequencies share an FFT bin; use fewer tones, or more frame_samples")
+        return self
+
+    @property
+    def tones_hz(self) -> np.ndarray:
+        return np.sort(self.frequencies_hz) if self.frequencies_hz else np.linspace(*self.band_hz, self.tones)
+
+    @property
+    def frame_s(self) -> float:
+        return self.frame_samples / self.sample_rate_hz
+
+    @property
+    def bin_snr(self) -> float:
+        """Signal power over noise power in a tone's FFT bin, as a mean over tones and sensors."""
+        noise_hz = {"band": np.ptp(self.tones_hz), "spectrum": self.sample_rate_hz / 2, "bin": 0}
+        bins_per_tone = max(1, noise_hz[self.snr_over] * self.frame_s / len(self.tones_hz))
+        return float(10 ** (self.snr_db / 10) * bins_per_tone)
+
+
+class Source(Section):
+    """Where a source may be, and how fast it may move."""
+
+    range_km: Limits = (10, 18.5)
+    depth_m: Limits = (3.5, 35)
+    max_speed_m_s: float = Field(5, ge=0, le=30)
+    max_depth_rate_m_s: float = Field(0.05, ge=0, le=2)
+
+
+class Tracks(Section):
+    kind: Literal["straight", "paper"] = "straight"
+    train: int = Field(100, ge=1, le=20000)
+    valid: int = Field(10, ge=1, le=20000)
+    test: int = Field(100, ge=1, le=20000)
+    frames: int = Field(53, ge=1, le=100_000)
+    diving_fraction: float = Field(0.2, ge=0, le=1)
+    azimuth_deg: tuple[float, float] = (45, 67)
+    closing: bool = False
+    test_depths_m: tuple[Positive, ...] = ()
+
+
+class Network(Section):
+    """An nnet3 network and its training."""
+
+    hidden_layers: int = Field(ge=2, le=20)
+    hidden_units: int = Field(ge=4, le=8192)
+    epochs: int = Field(ge=1, le=1000)
+    initial_rate: float = Field(gt=0)
+    final_rate: float = Field(gt=0)
+    hidden_rate_factor: float = Field(gt=0)
+    output_rate_factor: float = Field(gt=0)
+    max_change: float = Field(ge=0)
+    l2: float = Field(ge=0)
+    minibatch: int = Field(ge=8, le=16384, multiple_of=8)
+    extra_data: tuple[str, ...] = ()
+
+
+class PaperNetwork(Network):
+    hidden_layers: int = Field(6, ge=2, le=20)
+    hidden_units: int = Field(1024, ge=4, le=8192)
+    epochs: int = Field(12, ge=1, le=1000)
+    initial_rate: float = Field(0.001, gt=0)
+    final_rate: float = Field(0.00005, gt=0)
+    hidden_rate_factor: float = Field(0.1, gt=0)
+    output_rate_factor: float = Field(0.05, gt=0)
+    max_change: float = Field(0.75, ge=0)
+    l2: float = Field(0.0, ge=0)
+    minibatch: int = Field(512, ge=8, le=16384, multiple_of=8)
+    flip_signs: bool = True
+
+
+class Paper(Section):
+    eigenvectors: int = Field(10, ge=1)
+    phase: Literal["centre", "first_sensor"] = "centre"
+    network: PaperNetwork = PaperNetwork()
+
+
+class SteeredNetwork(Network):
+    hidden_layers: int = Field(4, ge=2, le=20)
+    hidden_units: int = Field(384, ge=4, le=8192)
+    epochs: int = Field(10, ge=1, le=1000)
+    initial_rate: float = Field(0.004, gt=0)
+    final_rate: float = Field(0.0001, gt=0)
+    hidden_rate_factor: float = Field(1.0, gt=0)
+    output_rate_factor: float = Field(0.1, gt=0)
+    max_change: float = Field(0.75, ge=0)
+    l2: float = Field(0.0, ge=0)
+    minibatch: int = Field(512, ge=8, le=16384, multiple_of=8)
+
+
+class Steered(Section):
+    examples: int = Field(150_000, ge=100, le=20_000_000)
+    snr_spread_db: tuple[float, float] = (-3, 9)
+    recording_share: float = Field(0.3, ge=0, le=1)
+    network: SteeredNetwork = SteeredNetwork()
+
+
+class MatchedField(Section):
+    processor: Literal["bartlett", "mvdr", "music"] = "bartlett"
+    oceans: int = Field(12, ge=1, le=500)
+
+
+class Recording(Section):
+    """How recordings are read. Channels count from 1."""
+
+    channels: tuple[Annotated[int, Field(ge=0)], ...] | None = None  # each sensor's; 0 if it has none
+    exclude: tuple[Annotated[int, Field(ge=1)], ...] = ()
+    spectrum: Literal["auto", "tones", "broadband"] = "auto"
+
+
+class Measured(Section):
+    """Measured data that takes the place of the simulated test tracks, and where its source was."""
+
+    files: tuple[str, ...] = Field(min_length=1)
+    truth: str | dict[Literal["azimuth_deg", "range_km", "depth_m"], float]
+
+    @property
+    def paths(self) -> list[Path]:
+        return list(map(Path, self.files))
+
+
+class Config(Section):
+    seed: StrictInt = Field(1, ge=0)
+    systems: tuple[System, ...] = Field(("mfp", "steered", "refined", "tracked"), min_length=1)
+    ocean: Ocean = Ocean()
+    uncertainty: Uncertainty = Uncertainty()
+    array: HydrophoneArray = HydrophoneArray()
+    signal: Signal = Signal()
+    source: Source = Source()
+    tracks: Tracks = Tracks()
+    paper: Paper = Paper()
+    steered: Steered = Steered()
+    mfp: MatchedField = MatchedField()
+    conditions: dict[ConditionName, dict[str, Any]] = Field(default_factory=dict)
+    recording: Recording = Recording()
+    measured: Measured | None = None
+
+    @property
+    def paper_dimension(self) -> int:
+        return len(self.signal.tones_hz) * self.paper.eigenvectors * 2 * self.array.count
+
+    @property
+    def array_shape(self) -> ArrayShape:
+        return ArrayShape.of(self.array.offsets_m, 1500 / self.signal.tones_hz[-1])
+
+    @property
+    def top_speed_m_s(self) -> float:
+        """The fastest source that estimators allow for: the limit, or the paper's track if that is faster."""
+        if self.tracks.kind != "paper":
+            return self.source.max_speed_m_s
+        near, far = self.source.range_km
+        path_km = np.hypot(far - near, far * np.radians(np.ptp(self.tracks.azimuth_deg)))
+        return max(self.source.max_speed_m_s, 1000 * path_km / (self.tracks.frames * self.signal.frame_s))
+
+    @model_validator(mode="after")
+    def _check_geometry(self) -> Self:
+        ocean, spread, source = self.ocean, self.uncertainty, self.source
+        shallowest_m = ocean.water_depth_m - spread.water_depth_m
+        sensors_m = self.array.depths_m(ocean.water_depth_m)
+        radius_m = np.hypot(*self.array.offsets_m.T).max()
+        array_key = "array.positions" if self.array.positions else "array.depth_m"
+        off_seabed = sensors_m[sensors_m < ocean.water_depth_m - 1]
+        require(
+            source.depth_m[1] <= shallowest_m,
+            f"source.depth_m: {source.depth_m[1]:g} m is below the seabed, which may be at {shallowest_m:g} m "
+            "(ocean.water_depth_m less its uncertainty)",
+        )
+        require(
+            sensors_m.max() <= ocean.water_depth_m,
+            f"{array_key}: a sensor at {sensors_m.max():g} m is below the seabed at {ocean.water_depth_m:g} m",
+        )
+        require(
+            off_seabed.min(initial=np.inf) > spread.array_depth_m,
+            "uncertainty.array_depth_m: it would lift a sensor out of the water",
+        )
+        require(
+            1000 * source.range_km[0] >= max(2 * radius_m, ocean.water_depth_m),
+            f"source.range_km: the nearest range must be at least {max(2 * radius_m, ocean.water_depth_m):g} m, "
+            "the larger of the array's diameter and the water depth",
+        )
+        require(source.range_km[1] <= 500, "source.range_km: the limit is 500 km; are these metres?")
+        require(
+            all(source.depth_m[0] <= depth <= source.depth_m[1] for depth in self.tracks.test_depths_m),
+            "tracks.test_depths_m: each must lie within source.depth_m",
+        )
+        require(
+            ocean.halfspace.speed_m_s - spread.seabed_speed_m_s > min(speed for _, speed in ocean.sound_speed),
+            "ocean.halfspace.speed_m_s: less its uncertainty, it must exceed the water's, or no mode is trapped",
+        )
+        wavelength_m = 1500 / self.signal.tones_hz[-1]
+        require(
+            ocean.water_depth_m + sum(layer.thickness_m for layer in ocean.sediment)
+            <= MAX_WAVELENGTHS_DEEP * wavelength_m,
+            f"ocean.water_depth_m: the limit is {MAX_WAVELENGTHS_DEEP} wavelengths at the top frequency, "
+            "sediment included",
+        )
+        require(
+            2 * radius_m <= MAX_WAVELENGTHS_ACROSS * wavelength_m,
+            f"array: the limit is {MAX_WAVELENGTHS_ACROSS} wavelengths across at the top frequency",
+        )
+        return self
+
+    @model_validator(mode="after")
+    def _check_sizes(self) -> Self:
+        signal = self.signal
+        frame_bytes = 8 * len(signal.tones_hz) * self.array.count * signal.snapshots
+        require(
+            self.tracks.frames * frame_bytes <= MAX_TRACK_BYTES,
+            f"tracks.frames: the limit for this array and signal is {MAX_TRACK_BYTES // frame_bytes:.0f}; "
+            "use more tracks",
+        )
+        require(
+            not (self.measured and "bound" in self.systems),
+            "systems: `bound` is for simulated tracks; remove it, or remove [measured]",
+        )
+        if "paper" in self.systems:
+            require(
+                self.paper.eigenvectors <= min(signal.snapshots, self.array.count),
+                f"paper.eigenvectors: {self.paper.eigenvectors} is more than signal.snapshots "
+                f"({signal.snapshots}) or the {self.array.count} sensors, so the covariance does not fix them",
+            )
+            require(
+                3 * self.paper_dimension * self.paper.network.hidden_units <= MAX_PARAMETERS,
+                f"paper.network.hidden_units: the network would exceed {MAX_PARAMETERS:.0e} parameters",
+            )
+        return self
+
+
+def require(condition: bool | np.bool_, message: str) -> None:
+    if not condition:
+        raise ValueError(message)

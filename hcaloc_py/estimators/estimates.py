@@ -1,0 +1,41 @@
+"""What every system returns."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+
+
+class Status(IntEnum):
+    OK = 0
+    NO_SOURCE = 1
+    POOR_FIT = 2
+    OUTSIDE_MODEL = 3
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """One row an estimate. What a system does not give is NaN. A row has a position whatever its status."""
+
+    positions: np.ndarray  # (row, 3): azimuth in degrees, range in km, depth in m
+    errors: np.ndarray  # (row, 3): their standard errors
+    fit: np.ndarray  # the share of the signal's power that the model explains
+    crossing_m_s: np.ndarray  # speed across the bearing, clockwise
+    status: np.ndarray
+
+    @classmethod
+    def of_positions(cls, positions: np.ndarray) -> "Estimates":
+        unknown = np.full(positions.shape, np.nan)
+        return cls(positions, unknown, unknown[:, 0], unknown[:, 0], np.full(len(positions), Status.OK))
+
+    @classmethod
+    def joined(cls, parts: list["Estimates"]) -> "Estimates":
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts))))
+
+    @property
+    def lead_deg(self) -> np.ndarray:
+        """How far the source has moved on, clockwise, while its sound travelled."""
+        return np.degrees(self.crossing_m_s / 1500)
+
+    def select(self, rows: slice | np.ndarray) -> "Estimates":
+        return Estimates(*(part[rows] for part in vars(self).values()))

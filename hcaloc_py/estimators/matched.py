@@ -1,0 +1,246 @@
+"""Matched-field processing: coarse candidates, then a fit. `mfp`, `focalized` and `refined` all run on it."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from hcaloc_py.config.schema import Config
+from hcaloc_py.estimators.estimates import Estimates, Status
+from hcaloc_py.estimators.fit import OCEAN, POSITION, STRETCH, VELOCITY, Fit, Problem, best_of, climb
+from hcaloc_py.estimators.misfit import Misfit, assess
+from hcaloc_py.estimators.search import Grid, Search, highest_peaks, modal_columns
+from hcaloc_py.features.conditioning import TINY, power
+from hcaloc_py.features.eigenvectors import hermitian
+from hcaloc_py.features.scene import Scene
+from hcaloc_py.features.steering import Steering
+from hcaloc_py.features.windows import frames_held
+from hcaloc_py.ocean.waveguide import Waveguide
+from hcaloc_py.sensing.tones import CLOCK_ERROR
+
+_ITERATIONS = 14
+_CANDIDATES = 3
+_RIVAL_SHARE = 0.85  # a coarse peak this high, against the highest, may still turn out the best
+_BLOCK_CELLS = 2**21
+_OCEAN_LIMIT = 1.1  # the surrogate holds a little beyond the family
+_BEYOND_RANGE = (0.3, 2.5)  # how far outside its limits a source is looked for, as factors on them
+
+_DETECTED = 8.0  # deflection; the best of all positions in noise alone reaches about 6
+_POOR_FIT = 0.25  # share of the signal that is certainly unexplained
+_IMPERFECT = 0.003
+_UNVERIFIABLE = 0.02  # with noise this large in the unexplained share, a wrong peak can pass as right
+
+
+class MatchedField:
+    """Fits whatever ocean parameters `waveguide` has."""
+
+    def __init__(self, config: Config, waveguide: Waveguide, steering: Steering) -> None:
+        self.config, self.family, self.steering = config, waveguide, steering
+        self.waveguide = waveguide.audible(config.source, 1e-6)
+        self._searches: dict[tuple[int, bool], list[tuple[np.ndarray, Search]]] = {}
+
+    def search(self, scene: Scene, processor: str = "bartlett") -> Estimates:
+        """With no network: the best of the coarse search's peaks."""
+        problem = self._problem(scene)
+        starts, usable = self._candidates(scene, np.arange(scene.snapshots.estimates))
+        if processor == "bartlett":
+            return self._conclude(scene, problem, best_of(problem, starts, usable, _ITERATIONS))
+        states = best_of(_adaptive(problem, processor, scene.snapshots.count), starts, usable, _ITERATIONS).states
+        return self._conclude(scene, problem, climb(problem, states, 0), iterations=0)
+
+    def refine(
+        self,
+        scene: Scene,
+        positions: np.ndarray,
+        velocities: np.ndarray,
+        oceans: np.ndarray,
+        spread: np.ndarray,
+    ) -> Estimates:
+        """Start from the network, whose position also serves as a prior with this `spread`."""
+        problem = self._problem(scene)
+        problem.centre[:, POSITION], problem.spread[:, POSITION] = positions, spread
+        starts = np.column_stack([positions, velocities, np.zeros(len(positions)), oceans])
+        fit = climb(problem, starts, _ITERATIONS)
+        misfit = assess(problem, fit.states, scene.levels, scene.snapshots.count)
+        doubtful = (misfit.certain_share > _IMPERFECT) | (misfit.uncertainty > _UNVERIFIABLE)
+        if not doubtful.any():
+            return self._conclude(scene, problem, fit, misfit)
+        rows = np.flatnonzero(doubtful)
+        # Where the model itself is wrong, a higher peak elsewhere is weak evidence against the network.
+        tempered = _tempered(problem, misfit).select(rows)
+        starts, usable = self._candidates(scene, rows)
+        starts, usable = np.hstack([fit.states[rows, None], starts]), np.insert(usable, 0, True, axis=1)
+        states = best_of(tempered, starts, usable, 0).states
+        fit.take(rows, climb(problem.select(rows), states, _ITERATIONS), slice(None))
+        return self._conclude(scene, problem, fit)
+
+    def ambiguity(self, scene: Scene) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Ranges in km, depths in m and the first frame's (depth, range) Bartlett power, in the nominal ocean."""
+        _, search = self.searches(1)[0]
+        modal = modal_columns(self.steering, scene.columns, scene.bearings, slice(0, 1), 0)
+        surface = search.surfaces(modal, scene.bearings.azimuth_deg[:1], scene.snapshots.live)[0]
+        return search.grid.ranges_km, search.grid.depths_m, surface
+
+    def _problem(self, scene: Scene) -> Problem:
+        snapshots, windows, levels, config = scene.snapshots, scene.windows, scene.levels, self.config
+        noise = windows.mean(levels.noise)
+        # A tone's estimated level is itself noisy, so it is never taken as less than that noise.
+        floor = np.sqrt(levels.beam_counts / (snapshots.count * windows.length))
+        snr = np.maximum(windows.mean(levels.in_beams) / noise - levels.beam_counts, floor)
+
+        frame_s, parameters = config.signal.frame_s, self.waveguide.parameter_count
+        step_m, sink_m = config.top_speed_m_s * frame_s, config.source.max_depth_rate_m_s * frame_s
+        stretch = (config.top_speed_m_s / 1500 + CLOCK_ERROR) * snapshots.measured
+        spread = np.array([1e3, 1e4, 1e5, step_m / 2, step_m / 2, sink_m / 4, stretch / 2, *[0.7] * parameters])
+        near_km, far_km = self._wide_range_km
+        high = np.array([np.inf, far_km, self.waveguide.max_depth_m, 2 * step_m, 2 * step_m, 2 * sink_m, 2 * stretch])
+        high = np.concatenate([high, [_OCEAN_LIMIT] * parameters])
+        low = np.concatenate([[-np.inf, near_km, self._shallowest_m], -high[3:]])
+        return Problem(
+            self.waveguide,
+            config.array.offsets_m,
+            snapshots.values,
+            snapshots.live,
+            windows,
+            weights=snr / (1 + snr) / noise,
+            signal=snapshots.count * snr * noise,
+            centre=np.zeros((len(snr), len(spread))),
+            spread=np.tile(np.maximum(spread, 1e-9), (len(snr), 1)),
+            limits=np.array([low, high]),
+        )
+
+    @property
+    def _wide_range_km(self) -> tuple[float, float]:
+        near_km, far_km = self.config.source.range_km
+        return _BEYOND_RANGE[0] * near_km, _BEYOND_RANGE[1] * far_km
+
+    @property
+    def _shallowest_m(self) -> float:
+        return self.config.source.depth_m[0] / 4
+
+    @cached_property
+    def _oceans(self) -> np.ndarray:
+        """The nominal ocean, then others spread evenly over the family (a Kronecker sequence)."""
+        parameters = self.family.parameter_count
+        steps = np.sqrt([2, 3, 5, 7, 11][:parameters])
+        return 2 * ((0.5 + np.arange(self.config.mfp.oceans if parameters else 1)[:, None] * steps) % 1) - 1
+
+    def searches(self, length: int, wide: bool = False) -> list[tuple[np.ndarray, Search]]:
+        """A search for each ocean. A wide one looks beyond the source's limits, in the nominal ocean alone."""
+        if (length, wide) not in self._searches:
+            config = self.config
+            limits = config.source.range_km, config.source.depth_m
+            if wide:
+                limits = self._wide_range_km, (self._shallowest_m, self.family.max_depth_m)
+            step_m = config.top_speed_m_s * config.signal.frame_s
+            grid = Grid.covering(self.steering, *limits, step_m, (length - 1) / 2)
+            self._searches[length, wide] = [
+                (ocean, Search(self.steering, self.family.in_ocean(ocean), grid))
+                for ocean in self._oceans[: 1 if wide else None]
+            ]
+        return self._searches[length, wide]
+
+    def _stretches(self, scene: Scene) -> np.ndarray:
+        """Doppler stretches the wavenumbers along the array. On a line, so does the scan's error in bearing."""
+        needed = scene.snapshots.measured or not self.steering.isotropic
+        most = max(self.config.top_speed_m_s / 1500, 0.003) * needed
+        steps = int(np.rint(most * self.steering.top_wavenumber * self.steering.radius_m / 0.8))
+        return np.arange(-steps, steps + 1) * most / (steps + 0.5)
+
+    def _candidates(self, scene: Scene, rows: np.ndarray, wide: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """Starting states (row, candidate, column), and which are high enough to be worth a fit."""
+        searches = self.searches(scene.windows.length, wide)
+        most = max(scene.windows.length, min(64, _BLOCK_CELLS // searches[0][1].grid.cells))
+        runs = np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1)
+        blocks = [block for run in runs for block in np.array_split(run, -(-len(run) // most))]
+        heights, starts = map(np.concatenate, zip(*(self._peaks(scene, block, searches) for block in blocks)))
+        azimuth_deg, rate_deg = (part[rows, None] for part in scene.window_bearings())
+        starts[..., 0] = azimuth_deg
+        starts[..., VELOCITY.start] = np.radians(rate_deg) * 1000 * starts[..., 1]
+        return starts, heights >= _RIVAL_SHARE * heights[:, :1]
+
+    def _peaks(
+        self, scene: Scene, rows: np.ndarray, searches: list[tuple[np.ndarray, Search]]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        windows, live = scene.windows.select(rows), scene.snapshots.live
+        ranges_km = searches[0][1].grid.inner_km
+        heights = np.full((len(rows), len(ranges_km)), -1.0)
+        states = np.zeros((*heights.shape, OCEAN.start + self.family.parameter_count))
+        states[..., 1] = ranges_km
+        for stretch in self._stretches(scene):
+            modal = modal_columns(self.steering, scene.columns, scene.bearings, frames_held(windows), stretch)
+            for ocean, search in searches:
+                height, depth_m, outward_m = search.profiles(modal, scene.bearings, live, windows)
+                better = height > heights
+                heights[better], states[better, 2] = height[better], depth_m[better]
+                states[better, VELOCITY.start + 1] = outward_m[better]
+                states[better, STRETCH], states[better, OCEAN] = stretch, ocean
+        peaks = np.arange(len(rows))[:, None], highest_peaks(heights, _CANDIDATES)
+        noise = windows.present.sum(axis=1, keepdims=True) * scene.columns.shape[1] / live.sum()
+        return np.maximum(heights[peaks] - noise, 0), states[peaks]
+
+    def _conclude(
+        self,
+        scene: Scene,
+        problem: Problem,
+        fit: Fit,
+        misfit: Misfit | None = None,
+        iterations: int = _ITERATIONS,
+    ) -> Estimates:
+        misfit = misfit or assess(problem, fit.states, scene.levels, scene.snapshots.count)
+        detected = misfit.deflection > _DETECTED
+        suspect = detected & ((misfit.certain_share > _IMPERFECT) | (misfit.uncertainty > _UNVERIFIABLE))
+        outside = np.zeros(len(detected), bool)
+        if scene.snapshots.measured and suspect.any():
+            rows = np.flatnonzero(suspect)
+            rival = best_of(problem.select(rows), *self._candidates(scene, rows, wide=True), _ITERATIONS)
+            outside[rows] = (rival.value > fit.value[rows]) & self._beyond_limits(rival)
+        rows = np.flatnonzero(misfit.per_dimension > 0)
+        if len(rows):
+            tempered = _tempered(problem, misfit).select(rows)
+            fit.take(rows, climb(tempered, fit.states[rows], iterations), slice(None))
+
+        status = np.select(
+            [~detected, misfit.certain_share > _POOR_FIT, outside | self._beyond_limits(fit)],
+            [Status.NO_SOURCE, Status.POOR_FIT, Status.OUTSIDE_MODEL],
+            Status.OK,
+        )
+        source = self.config.source
+        positions = fit.states[:, POSITION].clip(*np.transpose([(-np.inf, np.inf), source.range_km, source.depth_m]))
+        positions[:, 0] %= 360
+        crossing_m_s = fit.states[:, VELOCITY.start] / self.config.signal.frame_s
+        return Estimates(positions, _standard_errors(fit), 1 - misfit.share, crossing_m_s, status)
+
+    def _beyond_limits(self, fit: Fit) -> np.ndarray:
+        low, high = np.transpose([self.config.source.range_km, self.config.source.depth_m])
+        margin = np.minimum(3 * _standard_errors(fit)[:, 1:], 0.1 * (high - low)) + 0.003 * (high - low)
+        return ((fit.states[:, 1:3] < low - margin) | (fit.states[:, 1:3] > high + margin)).any(axis=1)
+
+
+def _standard_errors(fit: Fit) -> np.ndarray:
+    return np.sqrt(np.einsum("wss->ws", fit.covariance())[:, POSITION])
+
+
+def _tempered(problem: Problem, misfit: Misfit) -> Problem:
+    """Count the model's own error as noise that no number of snapshots averages away."""
+    evidence = problem.weights * problem.signal * problem.windows.present.sum(axis=1, keepdims=True)
+    return replace(problem, weights=problem.weights / (1 + evidence * misfit.per_dimension[:, None]))
+
+
+def _adaptive(problem: Problem, processor: str, count: int) -> Problem:
+    """MVDR and MUSIC both peak where 1 - h^H Q h is least, for a Q that re-weights the covariance's eigenvalues.
+
+    MUSIC's Q keeps the first eigenvector alone. MVDR's is I less the inverse covariance, scaled and loaded
+    with the mean sensor power, since with fewer snapshots than sensors there is no plain inverse.
+    """
+    values = problem.values
+    eigenvalues, vectors = np.linalg.eigh(hermitian(values) @ values)
+    if processor == "music":
+        filters = vectors[..., -1:] / np.sqrt(eigenvalues[..., None, -1:] + TINY)
+    else:
+        loading = eigenvalues.sum(axis=-1, keepdims=True) / problem.live.sum()
+        filters = vectors / np.sqrt(eigenvalues.clip(0) + loading + TINY)[..., None, :]
+    filtered = values @ filters
+    snr = problem.signal / (problem.signal + problem.live.sum() * count / (problem.weights * count**0.5 + TINY))
+    peak = problem.windows.mean(power(filtered[..., -1])) * snr.clip(0.3)
+    return replace(problem, values=filtered, weights=np.full_like(peak, 8 * count), signal=peak, sharpened=True)

@@ -1,0 +1,60 @@
+"""How much of the signal a fitted replica leaves unexplained, beyond what noise accounts for."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hcaloc_py.estimators.fit import Problem
+from hcaloc_py.features.conditioning import TINY, Levels, power
+
+_SIGNIFICANT = 3.0  # standard deviations
+
+
+@dataclass(frozen=True)
+class Misfit:
+    """Each is (window,)."""
+
+    share: np.ndarray  # of the signal's power that the replica does not explain
+    certain_share: np.ndarray  # what is left of that once chance is allowed for
+    uncertainty: np.ndarray  # the standard deviation of `share`
+    per_dimension: np.ndarray  # `certain_share` in each direction that the error may lie in
+    deflection: np.ndarray  # beam power over noise, in the standard deviations of noise alone
+
+
+def assess(problem: Problem, states: np.ndarray, levels: Levels, count: int) -> Misfit:
+    """`count` is the number of independent snapshots behind each frame."""
+    parts = [_powers(problem.select(rows), states[rows]) for rows in problem.blocks()]
+    beam, leak, total = np.concatenate(parts, axis=1) / count
+    windows, others = problem.windows, problem.live.sum() - 1
+    samples = count * windows.present.sum(axis=1)
+    in_beams, noise = windows.mean(levels.in_beams), windows.mean(levels.noise)
+    weights = problem.weights / (np.sum(problem.weights * problem.signal, axis=1, keepdims=True) / count + TINY)
+
+    def pooled(excess: np.ndarray, variance: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        share, sigma = np.sum(weights * excess, axis=1), np.sqrt(np.sum(weights**2 * variance, axis=1))
+        return share, sigma, (share - _SIGNIFICANT * sigma).clip(0, 1)
+
+    # A wrong ocean or position leaves signal in the beams.
+    spare = np.maximum(levels.beam_counts - 1, 1)
+    variance = noise**2 * spare * (1 + spare / np.maximum(others - spare, 1)) / samples[:, None]
+    share, sigma, certain = pooled(in_beams - beam - (levels.beam_counts - 1) * noise, variance)
+    per_dimension = certain / spare.mean()
+    if count > 1:
+        # A wrong sensor position or gain leaves it anywhere, but in step with the source, as noise is not.
+        chance = (total - beam - leak) / (count - 1)
+        *_, scattered = pooled(leak - chance, chance**2 / others * count**2 / (count - 1) / samples[:, None])
+        share, certain = np.maximum(share, scattered), np.maximum(certain, scattered)
+        per_dimension = np.maximum(per_dimension, scattered / others)
+    deflection = np.sum(beam / noise - 1, axis=1) * np.sqrt(samples / beam.shape[1])
+    return Misfit(share.clip(0, 1), certain, sigma, per_dimension, deflection)
+
+
+def _powers(problem: Problem, states: np.ndarray) -> np.ndarray:
+    """(3, window, frequency): power along the replica, power off it that follows the source, and all power."""
+    windows = problem.windows
+    values = problem.values[windows.frames.ravel()]
+    source = problem.unit_replicas(states).conj()[:, :, None] @ values
+    beam = power(source[:, :, 0]).astype(float)
+    leak = power(np.vecdot(source, values)) / (beam + TINY) - beam
+    powers = np.array([beam, leak, power(values, axis=(2, 3))]).reshape(3, *windows.present.shape, -1)
+    return np.einsum("cwmf,wm->cwf", powers, windows.present / windows.present.sum(axis=1, keepdims=True))

@@ -1,0 +1,83 @@
+"""The paper's features (Eq. 3-5)."""
+
+import numpy as np
+
+from hcaloc_py.config.schema import Config
+from hcaloc_py.ocean.field import along_and_across, phasor
+from hcaloc_py.sensing.snapshots import Snapshots
+
+_FRAMES_AT_ONCE = 16
+_TINY = np.finfo(np.float32).tiny
+
+
+def hermitian(matrices: np.ndarray) -> np.ndarray:
+    return matrices.conj().swapaxes(-1, -2)
+
+
+def leading_eigenvectors(values: np.ndarray, count: int) -> np.ndarray:
+    """(..., count, sensor): unit eigenvectors of the covariance of (..., sensor, snapshot), largest first."""
+    values = values.astype(np.complex128)
+    sensors, snapshots = values.shape[-2:]
+    leading = slice(None, -count - 1, -1)
+    if snapshots < sensors:
+        # P^H P shares its non-zero eigenvalues with the covariance P P^H (Eq. 3), and is smaller.
+        vectors = values @ np.linalg.eigh(hermitian(values) @ values)[1][..., leading]
+    else:
+        vectors = np.linalg.eigh(values @ hermitian(values))[1][..., leading]
+    vectors = vectors.swapaxes(-1, -2)
+    norms = np.sqrt(np.vecdot(vectors, vectors).real)
+    return (vectors * (1 / np.maximum(norms, _TINY))[..., None]).astype(np.complex64, order="C")
+
+
+def plane_waves(config: Config, azimuth_deg: np.ndarray) -> np.ndarray:
+    """(frequency, sensor, bearing): conjugate plane waves at the water's fastest speed, real at the centre."""
+    wavenumbers = 2 * np.pi * config.signal.tones_hz / max(speed for _, speed in config.ocean.sound_speed)
+    along_m, _ = along_and_across(config.array.offsets_m, azimuth_deg)
+    return phasor(-wavenumbers[:, None, None] * np.ascontiguousarray(along_m.T))
+
+
+class PaperFeatures:
+    """An eigenvector's phase is arbitrary, so a rule fixes it: one weighted sum of it is real and positive.
+
+    With `first_sensor`, that is its first element. With `centre`, it is its plane-wave beam at the bearing
+    where the frame's first eigenvectors are strongest, which puts phase zero at the array's centre.
+    """
+
+    def __init__(self, config: Config) -> None:
+        self.eigenvectors = config.paper.eigenvectors
+        self.references = np.eye(config.array.count, 1, dtype=np.complex64)[None]
+        if config.paper.phase == "centre":
+            wavelengths = np.hypot(*config.array.offsets_m.T).max() * config.signal.tones_hz[-1] / 1500
+            bearings = 360 * int(wavelengths / 15 + 1)  # at least two to a beamwidth
+            self.references = plane_waves(config, np.arange(bearings) * 360 / bearings)
+
+    def __call__(self, snapshots: Snapshots) -> np.ndarray:
+        """(estimate, frequency x eigenvector x 2 x sensor): real parts, then imaginary parts (Eq. 5)."""
+        _, frequencies, sensors, _ = snapshots.values.shape
+        features = np.empty((snapshots.estimates, frequencies, self.eigenvectors, 2, sensors), np.float32)
+        for start in range(0, len(features), _FRAMES_AT_ONCE):
+            rows = slice(start, start + _FRAMES_AT_ONCE)
+            vectors = self._turned(leading_eigenvectors(snapshots.windows(rows), self.eigenvectors))
+            features[rows, :, :, 0], features[rows, :, :, 1] = vectors.real, vectors.imag
+        return features.reshape(len(features), -1)
+
+    def _turned(self, vectors: np.ndarray) -> np.ndarray:
+        beams = np.ascontiguousarray(vectors[:, :, 0].swapaxes(0, 1)) @ self.references
+        strongest = np.sum(beams.real**2 + beams.imag**2, axis=0).argmax(axis=1)
+        sums = vectors @ np.moveaxis(self.references[:, :, strongest], 2, 0)[..., None]
+        return vectors * phasor(-np.angle(sums))
+
+
+def unpack(features: np.ndarray, frequencies: int, sensors: int) -> np.ndarray:
+    """(..., frequency, eigenvector, sensor) complex, from (..., dimension)."""
+    parts = features.reshape(*features.shape[:-1], frequencies, -1, 2, sensors)
+    return parts[..., 0, :] + 1j * parts[..., 1, :]
+
+
+def flip_signs(features: np.ndarray, rng: np.random.Generator, frequencies: int, sensors: int) -> None:
+    """Negate, in place, a random half of the eigenvectors after each frequency's first.
+
+    -e is as much an eigenvector as e. A network that sees both cannot learn its training noise by heart.
+    """
+    later = features.reshape(*features.shape[:-1], frequencies, -1, 2 * sensors)[..., 1:, :]
+    later *= rng.choice(np.array([-1, 1], np.float32), (*later.shape[:-1], 1))

@@ -1,0 +1,1 @@
+"""All that knows Kaldi: its install, file formats, job launchers and nnet3."""

@@ -1,0 +1,146 @@
+"""Train a network with nnet3-train, one epoch a job, with a checkpoint after each."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from hcaloc_py.config.schema import Network
+from hcaloc_py.errors import HcalocError
+from hcaloc_py.files import read_json, replacing, write_json, write_text
+from hcaloc_py.kaldi import egs
+from hcaloc_py.kaldi.datadir import Utterance, read_utterances
+from hcaloc_py.kaldi.network import OFFSET_FILE, Layout, compute, network_config
+from hcaloc_py.kaldi.process import piped_to, run_kaldi
+
+# Neighbouring output frames share their spliced inputs, so chunks cost less than single frames do.
+_CHUNK_FRAMES = 8
+_PRINT_INTERVAL = 5
+_LEARNED_SHARE = 0.8  # of the squared error of guessing the mean
+
+
+@dataclass(frozen=True)
+class Trainer:
+    folder: Path  # holds N.raw and N.json after epoch N, and the logs
+    section: str  # of the config, for messages
+    settings: Network
+    layout: Layout
+    seed: int
+    train_dirs: list[Path]
+    valid_dir: Path
+    augment: Callable[[np.ndarray, np.random.Generator], None] | None = None  # changes a minibatch in place
+
+    @cached_property
+    def utterances(self) -> list[Utterance]:
+        utterances = [(folder, u) for folder in self.train_dirs for u in read_utterances(folder)]
+        first = utterances[0][1]
+        for folder, utterance in utterances:
+            if (utterance.dimension, utterance.targets.shape[1]) != (first.dimension, first.targets.shape[1]):
+                raise HcalocError(
+                    f"{folder}: its features or targets differ in size from those in {self.train_dirs[0]}. "
+                    "Make it again with this config and system."
+                )
+        return [utterance for _, utterance in utterances]
+
+    @property
+    def minibatches_per_epoch(self) -> int:
+        return egs.minibatch_count(self.utterances, self.settings.minibatch)
+
+    def model(self, epoch: int) -> Path:
+        return self.folder / f"{epoch}.raw"
+
+    def log(self, epoch: int) -> Path:
+        return self.folder / "log" / f"train.{epoch}.log"
+
+    def _record(self, epoch: int) -> Path:
+        return self.folder / f"{epoch}.json"
+
+    def epochs_done(self) -> int:
+        epochs = range(1, self.settings.epochs + 1)
+        return max((n for n in epochs if self._record(n).exists() and self.model(n).exists()), default=0)
+
+    def minibatches_logged(self, epoch: int) -> int:
+        log = self.log(epoch).read_text(errors="replace") if self.log(epoch).exists() else ""
+        return max((int(last) + 1 for last in re.findall(r"for minibatches \d+-(\d+)", log)), default=0)
+
+    def rate(self, epoch: int) -> float:
+        """Half a cosine from the initial rate to the final one."""
+        first, last = self.settings.initial_rate, self.settings.final_rate
+        done = np.linspace(0, np.pi, self.settings.epochs)[epoch - 1]
+        return float(last + (first - last) * (1 + np.cos(done)) / 2)
+
+    def _initialise(self) -> None:
+        targets = np.concatenate([utterance.targets for utterance in self.utterances])
+        config = network_config(self.layout, self.settings, self.utterances[0].dimension, targets.shape[1])
+        write_text(self.folder / "network.config", config)
+        write_text(self.folder / OFFSET_FILE, f"[ {' '.join(map(str, targets.mean(axis=0, dtype=float)))} ]\n")
+        with replacing(self.model(0)) as scratch:
+            run_kaldi(["nnet3-init", f"--srand={self.seed % 2**31}", "network.config", scratch.name], self.folder)
+
+    def run_epoch(self, epoch: int, threads: int) -> None:
+        if epoch == 1:
+            self._initialise()
+        command = [
+            "nnet3-train",
+            "--use-gpu=no",
+            f"--srand={epoch}",
+            f"--print-interval={_PRINT_INTERVAL}",
+            f"--max-param-change={2 if self.settings.max_change else 0}",
+            f"nnet3-copy --learning-rate={self.rate(epoch)} {self.model(epoch - 1).name} - |",
+            "ark,bg:-",
+        ]
+        with (
+            replacing(self.model(epoch)) as scratch,
+            piped_to([*command, scratch.name], self.folder, threads, log=True) as pipe,
+        ):
+            egs.write_examples(pipe, self._minibatches(epoch))
+        self._validate(epoch, threads)
+        self.model(epoch - 1).unlink()
+
+    def _minibatches(self, epoch: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        rng = np.random.default_rng([self.seed, epoch])
+        context = self.layout.spliced_layers
+        chunk = _CHUNK_FRAMES if context else 1
+        plan = egs.shuffled_chunks(self.utterances, chunk, self.settings.minibatch, rng)
+        for features, targets in egs.minibatches(self.utterances, plan, chunk, context):
+            if not np.isfinite(features.sum()):
+                folders = ", ".join(map(str, self.train_dirs))
+                raise HcalocError(f"{folders}: the features hold NaN or infinite values. Make them again.")
+            if self.augment:
+                self.augment(features, rng)
+            yield features, targets
+
+    def _validate(self, epoch: int, threads: int) -> None:
+        valid = read_utterances(self.valid_dir)
+        truth = np.concatenate([utterance.targets for utterance in valid]).astype(float)
+        errors = np.concatenate(compute(self.model(epoch), (u.features.read() for u in valid), threads)) - truth
+        guess = np.concatenate([utterance.targets for utterance in self.utterances]).mean(axis=0)
+        squared, guessed = np.mean(errors**2, axis=0), np.mean((truth - guess) ** 2, axis=0)
+        learned = squared.sum() < guessed.sum() and (squared < _LEARNED_SHARE * guessed).any()
+        if not np.isfinite(squared).all() or (epoch == self.settings.epochs and not learned):
+            raise HcalocError(
+                f"training diverged or learned nothing: after epoch {epoch} the validation MSE is "
+                f"{squared.sum():.3g}, and guessing the mean gives {guessed.sum():.3g}. Lower "
+                f"{self.section}.initial_rate, or give it more epochs or data."
+            )
+        record = {
+            "epoch": epoch,
+            "rate": self.rate(epoch),
+            "valid_mae": abs(errors).mean(axis=0).tolist(),
+            "valid_mse": squared.tolist(),
+        }
+        write_json(self._record(epoch), record)
+
+    def curve(self) -> list[dict]:
+        """Each epoch's rate, validation errors for each output, and training MSE summed over outputs."""
+        records = []
+        for epoch in range(1, self.settings.epochs + 1):
+            log = self.log(epoch).read_text(errors="replace") if self.log(epoch).exists() else ""
+            found = re.search(r"Overall average objective function for 'output' is (\S+)", log)
+            record = read_json(self._record(epoch), f"Delete {self.folder} and rerun stage 3.")
+            # nnet3's quadratic objective is minus half the squared error.
+            records.append(record | {"train_mse": -2 * float(found[1]) if found else None})
+        return records

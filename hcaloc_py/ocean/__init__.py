@@ -1,0 +1,1 @@
+"""Normal modes and the pressure field that they make."""

@@ -1,0 +1,199 @@
+"""Stage 4: each system's estimates on each test set, beside the truth."""
+
+import time
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from hcaloc_py import api
+from hcaloc_py.config.load import under_condition
+from hcaloc_py.config.schema import Config
+from hcaloc_py.estimators.bound import bound
+from hcaloc_py.estimators.estimates import Estimates
+from hcaloc_py.estimators.locator import locate_recording
+from hcaloc_py.estimators.model import load_waveguide
+from hcaloc_py.estimators.systems import Estimator
+from hcaloc_py.files import read_json, replacing, write_json, write_text
+from hcaloc_py.kaldi.archives import read_scp
+from hcaloc_py.kaldi.jobs import Queue
+from hcaloc_py.recipe import products
+from hcaloc_py.recipe.experiment import Experiment
+from hcaloc_py.recipe.progress import report_done, run_counted
+from hcaloc_py.report.csv_text import csv_text
+from hcaloc_py.report.track_table import estimate_columns
+from hcaloc_py.scoring.metrics import ERROR_COLUMNS, POSITION_COLUMNS
+from hcaloc_py.scoring.truth import Columns, read_truth, truth_of
+from hcaloc_py.sensing.inputs import open_recordings
+from hcaloc_py.sensing.simulate import Simulator, true_ocean
+from hcaloc_py.sensing.snapshots import Snapshots
+from hcaloc_py.sensing.tracks import Track, make_tracks
+
+TRUTH_COLUMNS = [f"true_{name}" for name in POSITION_COLUMNS]
+
+
+@dataclass(frozen=True)
+class Decoded:
+    columns: Columns
+    seconds: float  # on one core, without the simulation
+
+    def stacked(self, names: list[str]) -> np.ndarray:
+        return np.column_stack([self.columns[name] for name in names])
+
+    @property
+    def positions(self) -> np.ndarray:
+        return self.stacked(POSITION_COLUMNS)
+
+    @property
+    def errors(self) -> np.ndarray:
+        return self.stacked(ERROR_COLUMNS)
+
+    @property
+    def truth(self) -> np.ndarray:
+        return self.stacked(TRUTH_COLUMNS)
+
+
+def world(experiment: Experiment, test_set: str) -> Config:
+    """The config that simulates a test set."""
+    return experiment.config if test_set == products.TEST else under_condition(experiment.config, test_set)
+
+
+def _stale_systems(experiment: Experiment, test_set: str) -> list[str]:
+    return [s for s in dict.fromkeys(experiment.config.systems) if products.decoded(experiment, test_set, s).fault()]
+
+
+def _share_path(experiment: Experiment, test_set: str, job: int) -> Path:
+    return products.decoded_path(experiment, test_set, "").with_name(f".share{job}.npz")
+
+
+def decode(experiment: Experiment, queue: Queue) -> None:
+    experiment.stale(products.of_stage(experiment, 4))
+    for test_set in products.test_sets(experiment):
+        if not (systems := _stale_systems(experiment, test_set)):
+            continue
+        experiment.begin(*(products.decoded(experiment, test_set, system) for system in systems))
+        if test_set == products.TEST and experiment.config.measured:
+            results = {system: _measured(experiment, system) for system in systems}
+        else:
+            tracks, log = world(experiment, test_set).tracks.test, experiment.logs / f"decode_{test_set}"
+            run_counted(queue, log, ["decode", experiment.name, test_set], test_set, tracks, "track")
+            results = _gather([_share_path(experiment, test_set, job + 1) for job in range(queue.jobs)], systems)
+        for system, decoded in results.items():
+            path = products.decoded_path(experiment, test_set, system)
+            write_text(path, csv_text(decoded.columns))
+            write_json(path.with_suffix(".json"), {"seconds": decoded.seconds})
+            products.decoded(experiment, test_set, system).commit([path, path.with_suffix(".json")])
+
+
+def read_decoded(experiment: Experiment, test_set: str, system: str) -> Decoded:
+    path = products.decoded_path(experiment, test_set, system)
+    titles, *rows = (line.split(",") for line in path.read_text().splitlines())
+    columns = {
+        title: np.array(cells if title in ("utt", "status") else [float(cell or "nan") for cell in cells])
+        for title, cells in zip(titles, zip(*rows))
+    }
+    return Decoded(columns, read_json(path.with_suffix(".json"), "Rerun stage 4.")["seconds"])
+
+
+def _rows(name: str, times_s: np.ndarray, truth: np.ndarray, estimates: Estimates) -> Columns:
+    return {
+        "utt": np.full(len(truth), name),
+        "time_s": times_s,
+        **dict(zip(TRUTH_COLUMNS, truth.T)),
+        **estimate_columns(estimates),
+    }
+
+
+def _joined(parts: list[Columns]) -> Columns:
+    return {title: np.concatenate([part[title] for part in parts]) for title in parts[0]}
+
+
+def _gather(shares: list[Path], systems: list[str]) -> dict[str, Decoded]:
+    parts, seconds = defaultdict(list), defaultdict[str, float](float)
+    for path in shares:
+        with np.load(path) as stored:
+            for system in systems if stored.files else ():
+                columns = {key.partition(".")[2]: stored[key] for key in stored if key.startswith(f"{system}.")}
+                seconds[system] += float(columns.pop("seconds"))
+                parts[system].append(columns)
+        path.unlink()
+    joined = {system: _joined(parts[system]) for system in systems}
+    order = joined[systems[0]]["utt"].argsort(kind="stable")
+    return {s: Decoded({title: column[order] for title, column in joined[s].items()}, seconds[s]) for s in systems}
+
+
+def _measured(experiment: Experiment, system: str) -> Decoded:
+    measured = experiment.config.measured
+    assert measured
+    model, start, parts = api.load_model(experiment.exp / system), time.perf_counter(), []
+    recordings = open_recordings(measured.paths, model.config)
+    for number, (name, recording) in enumerate(recordings.items(), 1):
+        times_s, estimates = locate_recording(model, recording)
+        if isinstance(measured.truth, dict):
+            stated: dict = measured.truth
+            truth = np.tile([stated.get(column, np.nan) for column in POSITION_COLUMNS], (len(times_s), 1))
+        else:
+            table = read_truth(Path(measured.truth), model.config.array.position)
+            truth = truth_of({"time_s": times_s, "recording": np.full(len(times_s), name)}, table)
+            truth[:, 0] -= table.from_gps * np.nan_to_num(estimates.lead_deg)
+        parts.append(_rows(f"measured-{number:05d}", times_s, truth, estimates))
+    return Decoded(_joined(parts), time.perf_counter() - start)
+
+
+class _TrackDecoder:
+    def __init__(self, experiment: Experiment, test_set: str, systems: list[str]) -> None:
+        self.config, self.simulator = experiment.config, Simulator(world(experiment, test_set))
+        self.estimators = {s: Estimator(api.load_model(experiment.exp / s)) for s in systems if s != "bound"}
+        self.waveguide = load_waveguide(experiment.waveguide_path)
+        dumped = "paper" in systems and test_set == products.TEST
+        self.dumps = read_scp(experiment.data / "test" / "feats.scp") if dumped else {}
+        # Systems that differ only after each window's estimate, or not at all, share that work.
+        self.same_as = {"tracked": "refined"}
+        if not self.waveguide.parameter_count and self.config.mfp.processor == "bartlett":
+            self.same_as["focalized"] = "mfp"
+
+    def decode(self, track: Track, systems: list[str]) -> dict[str, tuple[Estimates, float]]:
+        simulate = set(self.estimators) - ({"paper"} if self.dumps else set())
+        snapshots = self.simulator.snapshots(track) if simulate else None
+        windows: dict[str, tuple[Estimates, float]] = {}
+        results = {}
+        for system in systems:
+            shared = self.same_as.get(system, system)
+            if shared not in windows:
+                start = time.perf_counter()
+                windows[shared] = self._estimate(system, track, snapshots), time.perf_counter() - start
+            (estimates, seconds), start = windows[shared], time.perf_counter()
+            if system != "bound":
+                estimates = self.estimators[system].finish(estimates, snapshots.span if snapshots else 1)
+            results[system] = estimates, seconds + time.perf_counter() - start
+        return results
+
+    def _estimate(self, system: str, track: Track, snapshots: Snapshots | None) -> Estimates:
+        if system == "bound":
+            offsets, widths = true_ocean(self.simulator.config, track), self.config.uncertainty.half_widths()
+            ocean = np.clip([offsets.get(name, 0) / width for name, width in widths.items()], -1, 1)
+            return bound(self.simulator.config, self.waveguide, track.truth, ocean)
+        if system == "paper" and self.dumps:
+            return Estimates.of_positions(self.estimators[system].forward(self.dumps[track.name].read()))
+        assert snapshots
+        return self.estimators[system].estimate(snapshots)
+
+
+def decode_job(experiment: Experiment, test_set: str, job: int, jobs: int) -> None:
+    systems, config = _stale_systems(experiment, test_set), world(experiment, test_set)
+    decoder, parts, seconds = (
+        _TrackDecoder(experiment, test_set, systems),
+        defaultdict(list),
+        defaultdict[str, float](float),
+    )
+    for track in make_tracks(config, "test")[job - 1 :: jobs]:
+        times_s = np.arange(track.frames) * config.signal.frame_s
+        for system, (estimates, spent) in decoder.decode(track, systems).items():
+            parts[system].append(_rows(track.name, times_s, track.truth, estimates))
+            seconds[system] += spent
+        report_done(track.name)
+    arrays: dict = {f"{s}.{title}": column for s in parts for title, column in _joined(parts[s]).items()}
+    arrays |= {f"{system}.seconds": spent for system, spent in seconds.items()}
+    with replacing(_share_path(experiment, test_set, job)) as scratch:
+        np.savez(scratch, **arrays)

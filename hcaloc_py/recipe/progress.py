@@ -1,0 +1,35 @@
+"""Progress bars, fed by what jobs write to their logs."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from tqdm import tqdm
+
+from hcaloc_py.kaldi.jobs import Queue
+
+_DONE = "finished: "
+
+
+def report_done(what: str) -> None:
+    print(_DONE + what, flush=True)
+
+
+@contextmanager
+def progress(label: str, total: int, unit: str, initial: int = 0) -> Iterator[Callable[[int], None]]:
+    """Yield a function that takes the count done so far. In a log, the bar is drawn once a minute."""
+    interval_s = 0.3 if sys.stderr.isatty() else 60
+    options = {"mininterval": interval_s, "maxinterval": 2 * interval_s, "miniters": 1, "smoothing": 0}
+    with tqdm(desc=f"  {label}", total=total, unit=unit, initial=initial, ncols=100, **options) as bar:
+        yield lambda done: bar.update(max(0, done - bar.n))
+
+
+def run_counted(queue: Queue, log_stem: Path, arguments: list[str], label: str, total: int, unit: str) -> None:
+    """Run jobs that call `report_done` `total` times between them."""
+
+    def count() -> int:
+        return sum(log.read_text(errors="replace").count(_DONE) for log in queue.logs(log_stem) if log.exists())
+
+    with progress(label, total, unit) as show:
+        queue.run_split(log_stem, arguments, lambda: show(count()))

@@ -1,0 +1,151 @@
+"""Stage 5: the result tables, the figures and the page that holds them."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from hcaloc_py.estimators.model import Model, load_waveguide
+from hcaloc_py.estimators.systems import Estimator
+from hcaloc_py.features.scene import Scene
+from hcaloc_py.files import read_json, write_text
+from hcaloc_py.kaldi.jobs import Queue
+from hcaloc_py.recipe import products
+from hcaloc_py.recipe.decoding import Decoded, read_decoded, world
+from hcaloc_py.recipe.doctor import versions
+from hcaloc_py.recipe.experiment import Experiment
+from hcaloc_py.report import result_figures, setting_figures
+from hcaloc_py.report.csv_text import rows_text
+from hcaloc_py.report.drawing import save
+from hcaloc_py.report.page import Captioned, Row, page_html, text_table
+from hcaloc_py.report.result_figures import TrackResult
+from hcaloc_py.scoring.metrics import bound_summary, summary
+from hcaloc_py.sensing.inputs import open_recordings
+from hcaloc_py.sensing.simulate import Simulator
+from hcaloc_py.sensing.tracks import make_tracks
+
+_SHOWN_TRACKS = 3
+
+
+def make_report(experiment: Experiment, queue: Queue) -> None:
+    config, exp = experiment.config, experiment.exp
+    decoded: dict[str, dict[str, Decoded]] = {
+        name: {system: read_decoded(experiment, name, system) for system in config.systems}
+        for name in products.test_sets(experiment)
+    }
+    tables = {name: [_row(experiment, *pair) for pair in results.items()] for name, results in decoded.items()}
+    sweep = _snr_sweep(experiment, tables)
+    figures = [
+        (name, caption, figure, exp / "figures" / f"{name}.png")
+        for name, caption, figure in _figures(experiment, decoded, sweep)
+    ]
+    for *_, figure, path in figures:
+        save(figure, path)
+    images = [(caption, path.read_bytes()) for _, caption, _, path in figures]
+    write_text(exp / "report.html", page_html(experiment.name, config, tables, images, versions()))
+    (exp / "conditions.csv").unlink(missing_ok=True)
+    if others := [{"condition": name} | row for name in config.conditions for row in tables[name]]:
+        write_text(exp / "conditions.csv", rows_text(others))
+    write_text(exp / "results.csv", rows_text(tables[products.TEST]))
+    for name in (*config.conditions, products.TEST):
+        print(f"\n{experiment.name}, {name}\n{text_table(tables[name])}")
+    print(f"\nResults: {(exp / 'results.csv').resolve()}\nReport:  {(exp / 'report.html').resolve()}")
+
+
+def _row(experiment: Experiment, system: str, decoded: Decoded) -> Row:
+    truth, on_paper_track = decoded.truth, experiment.config.tracks.kind == "paper"
+    if system == "bound":
+        figures = bound_summary(decoded.errors, truth, on_paper_track)
+    else:
+        differences = decoded.positions - truth
+        differences[:, 0] = experiment.config.array_shape.difference_deg(decoded.positions[:, 0], truth[:, 0])
+        figures = summary(differences, truth, decoded.errors, on_paper_track)
+    row: Row = {"system": system}
+    row |= {name: value for name, value in figures.items() if "_mae_" in name} | figures
+    fitted = np.isfinite(decoded.columns["fit"]).any()
+    row["flagged_percent"] = 100 * np.mean(decoded.columns["status"] != "ok") if fitted else np.nan
+    row["ms_per_frame"] = np.nan if system == "bound" else 1000 * decoded.seconds / len(truth)
+    row["frames"] = len(truth)
+    if experiment.config.measured and len(truth) == 1:
+        row |= dict(zip(("azimuth_deg", "range_km", "depth_m"), decoded.positions[0]))
+    return row
+
+
+def _snr_sweep(experiment: Experiment, tables: dict[str, list[Row]]) -> dict[float, list[Row]]:
+    """The test sets that differ in SNR alone, by their SNR in a bin."""
+    sweep = {}
+    for name, rows in tables.items():
+        changes = experiment.config.conditions.get(name, {})
+        if (
+            changes.keys() <= {"signal", "tracks"}
+            and changes.get("signal", {}).keys() <= {"snr_db", "snr_over"}
+            and changes.get("tracks", {}).keys() <= {"test"}
+        ):
+            sweep[float(10 * np.log10(world(experiment, name).signal.bin_snr))] = rows
+    return dict(sorted(sweep.items()))
+
+
+def _track_results(decoded: Decoded, count: int) -> list[TrackResult]:
+    rows = [decoded.columns["utt"] == name for name in np.unique(decoded.columns["utt"])[:count]]
+    return [TrackResult(decoded.truth[r], decoded.positions[r], decoded.errors[r]) for r in rows]
+
+
+def _figures(
+    experiment: Experiment, decoded: dict[str, dict[str, Decoded]], sweep: dict[float, list[Row]]
+) -> Iterator[Captioned]:
+    config, test = experiment.config, decoded[products.TEST]
+    if len(sweep) > 2:
+        yield (
+            "snr_sweep",
+            "Each system's error against SNR, beside the bound.",
+            result_figures.sweep_figure(sweep),
+        )
+    for name, results in decoded.items():
+        if "paper" in results:
+            shown = _track_results(results["paper"], len(config.tracks.test_depths_m[:_SHOWN_TRACKS]) or 2)
+            suffix, where = ("", "") if name == products.TEST else (f"_{name}", f", in the condition {name}")
+            yield (
+                f"paper_figures{suffix}",
+                f"The paper's Fig. 5, 6 and 7, from its network{where}.",
+                result_figures.paper_figure(shown),
+            )
+    estimators = {system: results for system, results in test.items() if system != "bound"}
+    if estimators and len(next(iter(estimators.values())).truth) >= 20:
+        errors = {system: abs(r.positions - r.truth) for system, r in estimators.items()}
+        for system, each in estimators.items():
+            errors[system][:, 0] = abs(config.array_shape.difference_deg(each.positions[:, 0], each.truth[:, 0]))
+        yield "errors", "The share of test frames within each error.", result_figures.error_figure(errors)
+        best: dict[str, list[TrackResult]] = {
+            s: _track_results(test[s], _SHOWN_TRACKS) for s in ("refined", "tracked") if s in test
+        }
+        best = best or {
+            system: _track_results(results, _SHOWN_TRACKS) for system, results in list(estimators.items())[:1]
+        }
+        caption = "The first test tracks in plan view, and their errors. Bars and bands are 95% intervals."
+        yield "tracks", caption, result_figures.tracks_figure(best, config.array_shape)
+    yield _ambiguity(experiment, estimators)
+    for network in products.networks(experiment):
+        curve = read_json(experiment.exp / network / "model.json", "Rerun stage 3.")["learning_curve"]
+        yield (
+            f"learning_{network}",
+            f"The learning curve of the {network} network.",
+            setting_figures.learning_figure(curve, network),
+        )
+    yield "setting", "The ocean and the array.", setting_figures.setting_figure(config)
+
+
+def _ambiguity(experiment: Experiment, results: dict[str, Decoded]) -> Captioned:
+    config = experiment.config
+    if config.measured:
+        recordings = open_recordings(config.measured.paths, config)
+        snapshots = next(next(iter(recordings.values())).blocks()).snapshots
+        truth = next(iter(results.values())).truth[0]
+    else:
+        track = make_tracks(config, "test")[0]
+        snapshots, truth = Simulator(config).snapshots(track).first_window(), track.truth[0]
+    estimator = Estimator(Model("mfp", config, load_waveguide(experiment.waveguide_path)))
+    surface = estimator.matched.ambiguity(Scene(estimator.scan, snapshots))
+    marks = {
+        system: decoded.positions[0] for system, decoded in results.items() if system in ("mfp", "steered", "refined")
+    }
+    caption = "The Bartlett ambiguity surface of the first test frame, in the nominal ocean."
+    return "ambiguity", caption, result_figures.ambiguity_figure(*surface, truth, marks)

@@ -1,0 +1,59 @@
+"""Write a rendered recording and its truth."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import soundfile
+
+from hcaloc_py.errors import HcalocError
+from hcaloc_py.files import replacing, write_text
+from hcaloc_py.ocean.checked_config import load_config
+from hcaloc_py.report.csv_text import csv_text
+from hcaloc_py.sensing.render import Passage, Renderer
+
+_MAX_WAV_BYTES = 2**32 - 2**16
+
+
+def synthesise(
+    config_path: Path,
+    output: Path,
+    truth: Path,
+    range_km: float | None,
+    depth_m: float | None,
+    duration_s: float,
+    sample_rate_hz: int | None,
+    snr_db: float | None,
+    broadband: bool,
+    unknown_ocean: bool,
+    seed: int,
+    **course: float,
+) -> None:
+    config = load_config(config_path)
+    if snr_db is not None:
+        config = config.model_copy(update={"signal": config.signal.model_copy(update={"snr_db": snr_db})})
+    passage = Passage(
+        range_km=sum(config.source.range_km) / 2 if range_km is None else range_km,
+        depth_m=sum(config.source.depth_m) / 2 if depth_m is None else depth_m,
+        **course,
+    )
+    if not np.isfinite([*vars(passage).values(), duration_s, config.signal.snr_db]).all():
+        raise HcalocError("an option is NaN. Give numbers.")
+    rate_hz, rng = sample_rate_hz or round(config.signal.sample_rate_hz), np.random.default_rng(seed)
+    widths = config.uncertainty.half_widths() if unknown_ocean else {}
+    ocean = {name: rng.uniform(-width, width) for name, width in widths.items()}
+    size = 2 * config.array.count * duration_s * rate_hz
+    if size > shutil.disk_usage(next(folder for folder in output.resolve().parents if folder.exists())).free:
+        raise HcalocError(f"{output} would take {size / 1e9:.1f} GB, more than is free. Make it shorter.")
+
+    renderer = Renderer(config, passage, duration_s, rate_hz, broadband, ocean, seed)
+    kind = output.suffix[1:].upper()
+    kind = "RF64" if kind == "WAV" and size > _MAX_WAV_BYTES else kind
+    with replacing(output) as scratch:
+        try:
+            with soundfile.SoundFile(scratch, "w", rate_hz, config.array.count, "PCM_16", format=kind) as sound:
+                for chunk in renderer.chunks():
+                    sound.write(np.rint(chunk.clip(-1, 1) * 32767).astype(np.int16))
+        except soundfile.LibsndfileError as error:
+            raise HcalocError(f"{output}: cannot write it. Free some space or choose a writable folder.") from error
+        write_text(truth, csv_text(passage.truth(duration_s)))

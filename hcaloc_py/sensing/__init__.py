@@ -1,0 +1,1 @@
+"""Array snapshots, simulated or recorded."""

@@ -1,0 +1,73 @@
+"""From the FFT bins round each frequency to snapshots: follow tones through their Doppler shift."""
+
+import numpy as np
+from scipy.ndimage import uniform_filter1d
+
+from hcaloc_py.config.schema import Config
+
+CLOCK_ERROR = 0.001  # relative error that a recording may have from its clock, or from an offset in sound speed
+
+_SPARE_BINS = 9  # beyond the largest shift: they measure the background, and hold an off-bin tone's skirts
+_STEPS_PER_BIN = 8
+_SMOOTHED_FRAMES = 5
+_TONAL_SIGMAS = 6.0
+_EDGE_RADIANS = 0.6  # how far the field may turn, between a frequency and the last bin that stands for it
+_MAX_SIDE_BINS = 7
+
+
+class ToneFollower:
+    def __init__(self, config: Config, frame_s: float, top_bin: int) -> None:
+        self.spectrum = config.recording.spectrum
+        self.centres = config.signal.tones_hz * frame_s  # in bins
+        self.top_shift = config.top_speed_m_s / 1500 + CLOCK_ERROR
+        self.reach = int(np.ceil(self.top_shift * self.centres[-1])) + _SPARE_BINS
+        self.bins = np.rint(self.centres).astype(int)[:, None] + np.arange(-self.reach, self.reach + 1)
+        self.bins = self.bins.clip(1, top_bin)
+
+        # Sound takes this long to cross half the array, and its modes to arrive: each blurs the field over frequency.
+        spread_s = max(np.hypot(*config.array.offsets_m.T).max() / 1500, 0.008 * config.source.range_km[1])
+        apart = np.diff(np.rint(self.centres)).min(initial=np.inf)
+        self.side = int(min(_EDGE_RADIANS * frame_s / (2 * np.pi * spread_s), (apart - 1) / 2, _MAX_SIDE_BINS))
+
+    def snapshots(self, bins: np.ndarray) -> np.ndarray:
+        """(frame, frequency, sensor, snapshot) from (frame, frequency, sensor, bin).
+
+        A tone gives one snapshot a frame. A broadband source gives one in each neighbouring bin.
+        """
+        if self.spectrum != "broadband":
+            places, sigmas = self._follow(bins)
+            if self.spectrum == "tones" or sigmas > _TONAL_SIGMAS:
+                return bins @ self._kernels(places)[..., None]
+        return bins @ self._kernels(np.arange(-self.side, self.side + 1)[:, None] + self.centres).transpose(1, 2, 0)
+
+    def _kernels(self, places: np.ndarray) -> np.ndarray:
+        """(..., frequency, bin): weights that give the spectrum between bins, at (..., frequency) places."""
+        apart = places[..., None] - (np.rint(self.centres)[:, None] + np.arange(-self.reach, self.reach + 1))
+        return (np.sinc(apart) * np.exp(-1j * np.pi * apart)).astype(np.complex64)
+
+    def _follow(self, bins: np.ndarray) -> tuple[np.ndarray, float]:
+        """Each tone's (frame, frequency) place in bins, and how far the tones stand above their background."""
+        offsets = np.arange(-self.reach * _STEPS_PER_BIN, self.reach * _STEPS_PER_BIN + 1) / _STEPS_PER_BIN
+        kernels = self._kernels(offsets[:, None] + self.centres).transpose(1, 2, 0)
+        power = np.array(
+            [np.sum((frame.conj().swapaxes(1, 2) @ frame @ kernels * kernels.conj()).real, axis=1) for frame in bins]
+        )
+        # In logarithms no one tone or loud frame rules, and a broadband source's ripple has light tails.
+        level = np.log(np.maximum(power, 1e-12 * power.max() + 1e-30))
+        level -= np.median(level, axis=2, keepdims=True)
+        level /= 1.4826 * np.median(abs(level[power.any(axis=(1, 2))]), axis=(0, 2))[:, None] + 1e-6
+
+        steps = int(np.ceil(self.top_shift * self.centres[-1] * _STEPS_PER_BIN))
+        shifts = np.arange(-steps, steps + 1)[:, None] * self.centres / self.centres[-1]  # (shift, frequency)
+        frames, tones, last = np.arange(len(bins))[:, None], np.arange(len(self.centres)), len(offsets) - 1
+        own = np.zeros(len(tones), int)  # where a tone lies off its stated frequency
+        for _ in range(2):
+            cells = np.rint(shifts + own + last / 2).astype(int).clip(0, last)
+            evidence = uniform_filter1d(level[:, tones, cells].sum(axis=2), _SMOOTHED_FRAMES, axis=0, mode="constant")
+            path = cells[evidence.argmax(axis=1)]
+            moves = np.arange(-4 * _STEPS_PER_BIN, 4 * _STEPS_PER_BIN + 1)
+            along = level[frames, tones, (path + moves[:, None, None]).clip(0, last)].sum(axis=1)
+            moved = moves[along.argmax(axis=0)] * (along.max(axis=0) > _TONAL_SIGMAS * np.sqrt(len(bins)))
+            own += moved
+        sigmas = np.quantile(evidence.max(axis=1), 0.9) * np.sqrt(_SMOOTHED_FRAMES / len(tones))
+        return self.centres + offsets[(path + moved).clip(0, last)], float(sigmas)

@@ -1,0 +1,11 @@
+#!/usr/bin/env bash
+# Set up, then lint, check types and test. Arguments go to pytest.
+set -euo pipefail
+cd -- "$(dirname -- "${BASH_SOURCE[0]}")/.."
+
+PATH=$(egs/hca/s5/local/setup.sh --dev):$PATH
+ruff check .
+ruff format --check .
+mypy
+shellcheck --external-sources --source-path=SCRIPTDIR .ci/run tests/*.sh egs/hca/s5/*.sh egs/hca/s5/local/*.sh
+OPENBLAS_NUM_THREADS=1 pytest "$@"

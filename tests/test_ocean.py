@@ -1,0 +1,114 @@
+"""Modes and fields against the Fortran KRAKEN, closed forms and finite differences."""
+
+import numpy as np
+import pytest
+from helpers import KRAKEN_DATA, make_config
+from scipy.optimize import brentq
+
+from hcaloc_py.config.ocean import Ocean
+from hcaloc_py.ocean import kraken
+from hcaloc_py.ocean.family import perturbed
+from hcaloc_py.ocean.field import Sources, pressure, pressure_and_slopes
+from hcaloc_py.ocean.tabulate import fit_surrogate, solve_waveguide
+
+PEKERIS = {
+    "water_depth_m": 100,
+    "sound_speed": [[0, 1500]],
+    "sediment": [],
+    "halfspace": {"speed_m_s": 1800, "density_g_cm3": 1.8, "attenuation_db_per_wavelength": 0.2},
+}
+OCEANS = {"shelf80": {}, "pekeris100": PEKERIS}
+
+
+def reference(name, table):
+    return np.genfromtxt(KRAKEN_DATA / f"{name}_{table}.csv", delimiter=",", names=True)
+
+
+@pytest.mark.parametrize("name", OCEANS)
+def test_wavenumbers_match_the_fortran(name):
+    rows = reference(name, "wavenumbers")
+    for frequency in np.unique(rows["frequency_hz"]):
+        expected = rows[rows["frequency_hz"] == frequency]
+        found = kraken.solve(Ocean(**OCEANS[name]), frequency, np.ones(1)).wavenumbers
+        assert abs(found - (expected["k_real"] + 1j * expected["k_imag"])).max() < 1e-6
+
+
+@pytest.mark.parametrize("name", OCEANS)
+def test_pressure_matches_the_fortran(name):
+    table = reference(name, "pressure")
+    for frequency in np.unique(table["frequency_hz"]):
+        rows = table[table["frequency_hz"] == frequency]
+        found = np.zeros(len(rows), complex)
+        for depth in np.unique(rows["receiver_depth_m"]):
+            config = make_config(ocean=OCEANS[name], array={"depth_m": depth}, signal={"frequencies_hz": [frequency]})
+            here = rows["receiver_depth_m"] == depth
+            # The sensor is 250 m toward the source, so that its own distance is what is tested.
+            positions = np.column_stack([np.zeros(len(rows)), rows["range_m"] / 1000 + 0.25, rows["source_depth_m"]])
+            field = pressure(solve_waveguide(config), np.array([[0, 250.0]]), Sources.at(positions[here]))
+            found[here] = field[:, 0, 0]
+        expected = rows["p_real"] + 1j * rows["p_imag"]
+        assert np.linalg.norm(found - expected) / np.linalg.norm(expected) < 2e-3
+
+
+def test_pekeris_wavenumbers_solve_the_dispersion_relation():
+    water, bottom = 2 * np.pi * 130 / np.array([1500, 1800])
+
+    def phase(k, mode):
+        vertical = np.sqrt(water**2 - k**2)
+        return 100 * vertical + np.arctan2(1.8 * vertical, np.sqrt(k**2 - bottom**2)) - mode * np.pi
+
+    lossless = PEKERIS | {"halfspace": PEKERIS["halfspace"] | {"attenuation_db_per_wavelength": 0}}
+    found = kraken.solve(Ocean(**lossless), 130, np.ones(1)).wavenumbers.real
+    assert len(found) == int(100 * np.sqrt(water**2 - bottom**2) / np.pi + 0.5)
+    assert found == pytest.approx([brentq(phase, bottom, water, (m + 1,)) for m in range(len(found))], abs=1e-7)
+
+
+@pytest.mark.parametrize(("name", "file"), [("shelf80", "shelf80_100.env"), ("pekeris100", "pekeris100_050.env")])
+def test_an_env_file_gives_the_ocean_that_it_describes(name, file):
+    read, known = Ocean(**kraken.read_env(KRAKEN_DATA / file)), Ocean(**OCEANS[name])
+    found, expected = (kraken.solve(ocean, 150, np.ones(1)).wavenumbers for ocean in (read, known))
+    assert found == pytest.approx(expected, abs=1e-9)
+
+
+@pytest.mark.parametrize("volume", ["none", "thorp"])
+def test_a_written_env_file_reads_back(tmp_path, volume):
+    ocean = Ocean(volume_attenuation=volume)
+    (tmp_path / "a.env").write_text(kraken.env_text(ocean, 100, np.array([3.5, 35]), np.array([80.0])))
+    assert Ocean(**kraken.read_env(tmp_path / "a.env")) == ocean
+
+
+def test_the_upper_speed_tapers_as_documented():
+    moved = perturbed(Ocean(), {"upper_speed_m_s": 3, "water_depth_m": -1, "seabed_speed_m_s": 30})
+    assert np.array(moved.sound_speed) == pytest.approx(np.array([[0, 1523], [15, 1523], [35, 1506], [79, 1500]]))
+    assert (moved.sediment[0].top_speed_m_s, moved.halfspace.speed_m_s) == (1590, 1780)
+
+
+@pytest.fixture(scope="module", params=["seabed", "staggered"])
+def family(request):
+    rng = np.random.default_rng(0)
+    staggered = {"positions": rng.uniform([-99, -99, 20], [99, 99, 70], (12, 3)).tolist()}
+    config = make_config(
+        uncertainty={"water_depth_m": 1, "seabed_speed_m_s": 30},
+        signal={"frequencies_hz": [100, 170]},
+        array={} if request.param == "seabed" else staggered,
+    )
+    return config, fit_surrogate(config)[0]
+
+
+def test_the_surrogate_matches_the_solver_in_a_new_ocean(family):
+    config, surrogate = family
+    positions = np.array([[10, 11, 8], [200, 18, 30.0]])
+    exact = solve_waveguide(config, {"water_depth_m": 0.62, "seabed_speed_m_s": -21})
+    expected = pressure(exact, config.array.offsets_m, Sources.at(positions))
+    found = pressure(surrogate, config.array.offsets_m, Sources(positions, np.array([[0.62, -0.7]] * 2), np.zeros(2)))
+    assert np.linalg.norm(found - expected) / np.linalg.norm(expected) < 0.02
+
+
+@pytest.mark.parametrize(("column", "step"), list(enumerate([0.002, 5e-5, 0.05, 1e-4, 0.002, 0.002])))
+def test_slopes_match_finite_differences(family, column, step):
+    config, surrogate = family
+    state = np.array([[50, 12.3, 17.2, 0.001, 0.3, -0.4]]).repeat(3, axis=0)
+    state[:, column] += [0, -step, step]
+    field = pressure_and_slopes(surrogate, config.array.offsets_m, Sources(state[:, :3], state[:, 4:], state[:, 3]))
+    expected = (field[2, :, 0] - field[1, :, 0]) / (2 * step)
+    assert np.linalg.norm(field[0, :, 1 + column] - expected) / np.linalg.norm(expected) < 0.01

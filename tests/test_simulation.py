@@ -1,0 +1,85 @@
+"""Tracks, snapshots and the paper's features."""
+
+import numpy as np
+import pytest
+from helpers import make_config
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hcaloc_py.features.eigenvectors import PaperFeatures, unpack
+from hcaloc_py.ocean.field import Sources, pressure
+from hcaloc_py.sensing.simulate import Simulator, complex_normal, true_ocean
+from hcaloc_py.sensing.snapshots import Snapshots
+from hcaloc_py.sensing.tracks import SPLITS, make_tracks
+
+PAPER_TRACKS = {
+    "kind": "paper",
+    "train": 100,
+    "valid": 10,
+    "test": 10,
+    "frames": 530,
+    "test_depths_m": [8, 30],
+}
+
+
+def test_the_paper_tracks_are_as_many_as_the_papers_and_disjoint():
+    truth = {s: np.concatenate([t.truth for t in make_tracks(make_config(tracks=PAPER_TRACKS), s)]) for s in SPLITS}
+    assert (len(truth["train"]), len(truth["test"])) == (53_000, 5_300)
+    assert {8, 30} <= set(truth["test"][:, 2])
+    assert not set(truth["test"][:, 2]) & {*truth["train"][:, 2], *truth["valid"][:, 2]}
+    assert truth["train"].min(axis=0) == pytest.approx([45, 10, 3.5], abs=0.4)
+    assert truth["train"].max(axis=0) == pytest.approx([67, 18.5, 35], abs=0.4)
+
+
+@given(st.integers(0, 2**32))
+def test_free_tracks_are_straight_and_keep_to_their_limits(seed):
+    config = make_config(seed=seed, tracks={"test": 10})
+    truth = np.array([track.truth for track in make_tracks(config, "test")])
+    assert (truth >= [0, 10, 3.5]).all() and (truth <= [360, 18.5, 35]).all()
+    velocity = np.diff(1000 * truth[..., 1] * np.exp(1j * np.radians(truth[..., 0]))) / config.signal.frame_s
+    assert abs(velocity).max() <= 5 and abs(np.diff(velocity)).max() < 1e-6
+    assert np.count_nonzero(np.ptp(truth[..., 2], axis=1)) == 2
+
+
+def test_each_track_has_its_own_ocean():
+    config = make_config(uncertainty={"water_depth_m": 1})
+    depths = [true_ocean(config, track)["water_depth_m"] for s in SPLITS for track in make_tracks(config, s)]
+    assert len(set(depths)) == len(depths) and -1 <= min(depths) < -0.9 and 0.9 < max(depths) <= 1
+
+
+@pytest.mark.parametrize(("over", "noise_bins"), [("band", 200 * 32768 / 6000), ("spectrum", 16384), ("bin", 16)])
+def test_measured_snr_is_the_configured_one(over, noise_bins):
+    config = make_config(signal={"snr_over": over}, tracks={"frames": 400, "test": 1})
+    simulator, track = Simulator(config), make_tracks(config, "test")[0]
+    values = simulator.snapshots(track).values
+    field = pressure(simulator.waveguide(track), config.array.offsets_m, Sources.at(track.truth))
+    field /= np.linalg.norm(field, axis=-1, keepdims=True)
+    along = np.mean(abs(field.conj()[:, :, None] @ values) ** 2)
+    noise = (50 * np.mean(abs(values) ** 2) - along) / 49
+    assert 10 * np.log10(16 * (along - noise) / 50 / (noise * noise_bins)) == pytest.approx(-20, abs=0.15)
+
+
+def test_impulses_hit_the_stated_share_of_pairs_at_all_frequencies():
+    config = make_config(signal={"impulsive_fraction": 0.05, "snr_over": "bin"}, tracks={"test": 1})
+    loudness = np.mean(abs(Simulator(config).snapshots(make_tracks(config, "test")[0]).values) ** 2, axis=1)
+    assert np.mean(loudness > 30) == pytest.approx(0.05, abs=0.005)
+    assert loudness[loudness > 30].mean() == pytest.approx(1000, rel=0.05)
+
+
+@given(st.integers(0, 999), st.integers(3, 20), st.integers(3, 20), st.sampled_from(["centre", "first_sensor"]))
+def test_features_equal_a_plain_covariance_and_eigh(seed, sensors, snapshots, phase):
+    config = make_config(array={"sensors": sensors}, signal={"tones": 2}, paper={"eigenvectors": 3, "phase": phase})
+    values = complex_normal(np.random.default_rng(seed), (2, 2, sensors, snapshots))
+    features = PaperFeatures(config)(Snapshots(values, snapshots))
+
+    wide = values.astype(complex)
+    expected = np.linalg.eigh(wide @ wide.conj().swapaxes(2, 3) / snapshots)[1][..., :-4:-1].swapaxes(2, 3)
+    sums = expected[..., :1]
+    if phase == "centre":
+        bearings = np.radians(np.arange(0, 360, 0.25))[:, None] - 2 * np.pi * np.arange(sensors) / sensors
+        waves = np.exp(-2j * np.pi * np.array([100, 300])[:, None, None] / 1520 * 250 * np.cos(bearings))
+        beams = np.einsum("tfek,fbk->tbfe", expected, waves)
+        sums = beams[[0, 1], np.sum(abs(beams[..., 0]) ** 2, axis=2).argmax(axis=1)][..., None]
+    expected = expected * np.exp(-1j * np.angle(sums))
+    assert abs(features - np.stack([expected.real, expected.imag], axis=3).reshape(2, -1)).max() < 2e-3
+    assert abs(unpack(features, 2, sensors) - expected).max() < 3e-3
