@@ -1,7 +1,11 @@
 """What several test files share."""
 
+import csv
+import shlex
+import shutil
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -42,3 +46,36 @@ def refused(result):
     assert result.returncode > 0
     assert "Traceback" not in result.stderr
     return result.stderr
+
+
+def read_rows(path):
+    """A CSV file's rows, with numbers as floats and empty cells as NaN."""
+
+    def value(cell):
+        with suppress(ValueError):
+            return float(cell or "nan")
+        return cell
+
+    return [
+        {title: value(cell) for title, cell in row.items()} for row in csv.DictReader(path.read_text().splitlines())
+    ]
+
+
+class Recipe:
+    """A copy of the recipe that uses this checkout's environment."""
+
+    def __init__(self, parent):
+        self.folder = parent / "s5"
+        shutil.copytree(RECIPE, self.folder, symlinks=True, ignore=shutil.ignore_patterns("data", "exp", "kaldi"))
+        (self.folder / "local" / "setup.sh").write_text(f"#!/bin/sh\nexec {shlex.quote(str(RECIPE))}/local/setup.sh\n")
+
+    def config(self, name, text):
+        path = self.folder / "conf" / f"{name}.toml"
+        path.write_text(text)
+        return path
+
+    def command(self, config, *options):
+        return [self.folder / "run.sh", "--config", config, *map(str, options)]
+
+    def run(self, config, *options):
+        return subprocess.run(self.command(config, *options), capture_output=True, text=True)

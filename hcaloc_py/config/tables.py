@@ -18,6 +18,7 @@ DEGREES = {"deg": 1, "rad": 180 / np.pi}
 _SEPARATORS = "\t;|, "
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+|\d{1,3}([,.' ]\d{3})+[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _CLOCK = re.compile(r".*\d:\d\d")
+_TITLE = re.compile(r"[xyzct](m|s|km|ft|ms)?$|dep|time|lat|east|az|bearing|range|dist|sound|speed|pres|temp")
 _BLANKS = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-"}
 _SPELLINGS = {
     r"met(er|re)s?": "m",
@@ -140,13 +141,13 @@ def read_table(path: Path, least_values: int = 2) -> Table:
         raise HcalocError(f"{path} has no rows of numbers. Give a table, such as a CSV file.")
 
     # A title may hold numbers too, so the data start at the first row that is shaped like most.
-    widths = [len(rows[n]) for n in numeric]
-    width, words = int(np.median(widths)), max(_words(rows[n]) for n in numeric[len(numeric) // 2 :])
-    first = next(n for n in numeric if len(rows[n]) >= width and _words(rows[n]) <= words)
-    titles = [rows[n] for n in rows if n < first and _words(rows[n]) > 1 and not _values(rows[n])]
-    header = next((cells for cells in reversed(titles) if _filled(cells) <= width <= len(cells) + 1), [])
-    if above := [n for n in numeric if n < first and (not header or n > max(m for m in rows if rows[m] is header))]:
-        first = next((n for n in above if not _words(rows[n]) or len(rows[n]) == width), first)
+    width = int(np.median([len(rows[n]) for n in numeric]))
+    words = max(_words(rows[n]) for n in numeric[len(numeric) // 2 :])
+    first = next((n for n in numeric if len(rows[n]) >= width and _words(rows[n]) <= words), numeric[0])
+    header_line = max((n for n in rows if n < first and _is_header(rows[n], width, n in comments)), default=0)
+    header = rows.get(header_line, [])
+    # Before it, a row that follows the header or holds numbers alone is faulty data, and no title.
+    first = next(n for n in numeric if n == first or (n > header_line and (header or not _words(rows[n]))))
     body = [n for n in rows if n >= first and n not in comments and rows[n] != header]
     for n in body:
         if _filled(rows[n]) > width or (len(rows[n]) < width and (separator == " " or _values(rows[n]) < least_values)):
@@ -160,6 +161,12 @@ def read_table(path: Path, least_values: int = 2) -> Table:
             "title, and do not use commas both between cells and as decimal marks."
         )
     return Table(path, header[:width], [(rows[n] + [""] * width)[:width] for n in body], body)
+
+
+def _is_header(cells: list[str], width: int, commented: bool) -> bool:
+    """Whether a line above the data titles its columns, as a line of prose does not."""
+    named = any(_TITLE.match(_plain(cell)) for cell in cells)
+    return named and not _values(cells) and 1 < _filled(cells) <= width and (len(cells) >= width or not commented)
 
 
 def _words(cells: list[str]) -> int:

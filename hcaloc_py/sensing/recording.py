@@ -29,8 +29,8 @@ class SoundRecording:
                 f"{audio.name} is sampled at {audio.rate_hz} Hz, too low a rate for a band that reaches "
                 f"{top_hz:.0f} Hz. Give a recording at over {2 * top_hz:.0f} Hz, or a model of lower frequencies."
             )
-        # A length with large prime factors would be several times as slow.
-        self.length = fft.prev_fast_len(round(config.signal.frame_s * audio.rate_hz))
+        self.length = round(config.signal.frame_s * audio.rate_hz)
+        self.fft_length = fft.next_fast_len(self.length)  # a large prime factor would be several times as slow
         self.step_s = self.length / audio.rate_hz
         self.frame_count = audio.samples // self.length
         if self.frame_count < self.span:
@@ -40,16 +40,20 @@ class SoundRecording:
             )
         if 4 * self.length * audio.channels > _MAX_FRAME_BYTES:
             raise HcalocError(f"{audio.name}: one frame is over {_MAX_FRAME_BYTES / 1e9:g} GB. Lower the sample rate.")
-        self.follower = ToneFollower(config, self.step_s, self.length // 2)
+        self.follower = ToneFollower(config, self.fft_length / audio.rate_hz, self.length // 2)
 
     def _analysed(self, frame: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """(frequency, sensor, bin) spectra, and each sensor's level in the band and whether it clips."""
         bins, columns = self.follower.bins, self.channels.columns
         band = np.linspace(bins.min(), bins.max(), _LEVEL_BINS).astype(int)
-        wanted = np.concatenate([band, bins.ravel()])  # never bin 0, so a DC offset does not matter
+        wanted = np.concatenate([band, bins.ravel()])
+        if self.fft_length > self.length:  # with no padding, a DC offset stays in bin 0
+            frame -= frame.mean(axis=0)
         group = max(16, int(_FFT_BYTES / (4 * len(frame))))
         groups = (frame[:, start : start + group] for start in range(0, frame.shape[1], group))
-        spectra = np.hstack([fft.rfft(part, axis=0)[wanted] for part in groups])[:, columns] / np.float32(len(frame))
+        spectra = np.hstack([fft.rfft(part, self.fft_length, axis=0)[wanted] for part in groups])[
+            :, columns
+        ] / np.float32(len(frame))
         levels = np.median(abs(spectra[: len(band)]).astype(float), axis=0) ** 2
         return spectra[len(band) :].reshape(*bins.shape, -1).swapaxes(1, 2), levels, clipped(frame)[columns]
 

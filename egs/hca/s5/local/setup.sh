@@ -30,7 +30,8 @@ if [[ -w $root ]]; then
 fi
 if ! installed "$receipt"; then
   echo "Installing hcaloc into $venv ..." >&2
-  if ! installed "$venv/receipt"; then
+  # A changed lock file is installed in place, since another run may be using the environment.
+  if ! [[ -x $venv/bin/python && -f $venv/receipt && $(<"$venv/receipt") == "$root "* ]]; then
     rm -rf "$venv"
     find_python
     "$python" -m venv "$venv" >&2 || fail "cannot make $venv. On Debian or Ubuntu, install python3-venv."
