@@ -125,14 +125,14 @@ class Paper(Section):
 
 class SteeredNetwork(Network):
     hidden_layers: int = Field(4, ge=2, le=20)
-    hidden_units: int = Field(384, ge=4, le=8192)
-    epochs: int = Field(10, ge=1, le=1000)
-    initial_rate: float = Field(0.004, gt=0)
-    final_rate: float = Field(0.0001, gt=0)
-    hidden_rate_factor: float = Field(1.0, gt=0)
-    output_rate_factor: float = Field(0.1, gt=0)
+    hidden_units: int = Field(256, ge=4, le=8192)
+    epochs: int = Field(8, ge=1, le=1000)
+    initial_rate: float = Field(0.012, gt=0)
+    final_rate: float = Field(0.0002, gt=0)
+    hidden_rate_factor: float = Field(0.6, gt=0)
+    output_rate_factor: float = Field(0.0015, gt=0)
     max_change: float = Field(0.75, ge=0)
-    l2: float = Field(0.0, ge=0)
+    l2: float = Field(0.00015, ge=0)
     minibatch: int = Field(512, ge=8, le=16384, multiple_of=8)
 
 

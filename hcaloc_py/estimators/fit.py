@@ -21,7 +21,10 @@ POSITION, VELOCITY, STRETCH, OCEAN = slice(0, 3), slice(3, 6), 6, slice(7, None)
 
 _POINTS_AT_ONCE = 160
 _MAX_STEP = 0.25  # squared change of the unit replica in one step; beyond it the model is far from linear
-_SETTLED = 0.3  # squared step, in standard errors, at which a last step needs no check
+# A last step needs no check if it is under this many squared standard errors, or so small that the model is linear.
+_SETTLED = 0.3
+_LINEAR_STEP = 0.002
+_CLEAR_EVIDENCE = 3000
 _PRIOR_DEGREES_OF_FREEDOM = 3
 
 
@@ -45,12 +48,18 @@ class Problem:
         per_window = {name: getattr(self, name)[rows] for name in ("weights", "signal", "centre", "spread")}
         return replace(self, windows=self.windows.select(rows), **per_window)
 
+    @property
+    def evidence(self) -> np.ndarray:
+        """(window,): the information in a change of the unit replica whose square is 1."""
+        total = 2 * np.sum(self.weights * self.signal, axis=1) * self.windows.present.sum(axis=1) + TINY
+        return total / np.maximum(1 - self.signal.mean(axis=1), 1e-3) if self.sharpened else total
+
     def blocks(self) -> list[np.ndarray]:
         count = len(self.weights)
-        return np.array_split(np.arange(count), -(-count // max(1, _POINTS_AT_ONCE // self.windows.length)))
+        return np.array_split(np.arange(count), -(-count // max(1, _POINTS_AT_ONCE // len(self.windows.members))))
 
     def sources(self, states: np.ndarray) -> Sources:
-        length = self.windows.length
+        length = len(self.windows.members)
         path = straight_line(states[:, POSITION], states[:, VELOCITY], self.windows.times).reshape(-1, 3)
         path[:, 1:] = path[:, 1:].clip([self.limits[0, 1] / 2, self.limits[0, 2]], [np.inf, self.limits[1, 2]])
         return Sources(path, states[:, OCEAN].repeat(length, axis=0), states[:, STRETCH].repeat(length))
@@ -96,11 +105,11 @@ def _likelihood(problem: Problem, states: np.ndarray) -> tuple[np.ndarray, np.nd
         residue = np.maximum(1 - beam, 1e-5)
         value, weights = -weights * np.log(residue), weights / residue
     slope = np.einsum("pf,pfq->pq", 2 * weights, np.vecdot(outputs[:, :, :1], outputs[:, :, 1:]).real)
-    strength = 2 * weights * problem.signal.repeat(windows.length, axis=0)
+    strength = 2 * weights * problem.signal.repeat(len(windows.members), axis=0)
     information = np.einsum("pf,pfqr->pqr", strength, real_gram(field[:, :, 1:]))
 
     # How each frame's azimuth, range, depth, stretch and ocean follow from the state.
-    chain = np.zeros((count, windows.length, slope.shape[1], states.shape[1]))
+    chain = np.zeros((count, len(windows.members), slope.shape[1], states.shape[1]))
     per_metre = np.column_stack([np.degrees(1e-3 / states[:, 1]), np.full(count, 1e-3), np.ones(count)])
     chain[..., :3, POSITION] = np.eye(3)
     chain[..., :3, VELOCITY] = np.eye(3) * per_metre[:, None, None] * windows.times[:, None, None]
@@ -152,10 +161,7 @@ def _step(problem: Problem, fit: Fit) -> np.ndarray:
     held = np.where(fit.gradient > 0, fit.states >= high, fit.states <= low)
     covariance = replace(fit, precision=np.where(held, 1e20, fit.precision)).covariance()
     step = np.einsum("wst,wt->ws", covariance, fit.gradient * ~held)
-    total = 2 * np.sum(problem.weights * problem.signal, axis=1) * problem.windows.present.sum(axis=1)
-    change = np.einsum("ws,wst,wt->w", step, fit.information, step) / (total + TINY)
-    if problem.sharpened:
-        change *= np.maximum(1 - problem.signal.mean(axis=1), 1e-3)
+    change = np.einsum("ws,wst,wt->w", step, fit.information, step) / problem.evidence
     room = np.where(step > 0, high - fit.states, fit.states - low)
     with np.errstate(divide="ignore", invalid="ignore"):
         # Stop just past the first limit met: clipping one column alone would leave the likelihood's ridge.
@@ -163,7 +169,7 @@ def _step(problem: Problem, fit: Fit) -> np.ndarray:
     return step * np.minimum(allowed, np.sqrt(_MAX_STEP / np.maximum(change, _MAX_STEP)))[:, None]
 
 
-def climb(problem: Problem, states: np.ndarray, iterations: int) -> Fit:
+def climb(problem: Problem, states: np.ndarray, iterations: int, enough: float = 12) -> Fit:
     """The nearest peak to each state. A step that does not raise the posterior is tried again, shorter."""
     fit = _evaluate(problem, states.clip(*problem.limits))
     active, length = np.arange(len(states)), np.ones(len(states))
@@ -173,7 +179,7 @@ def climb(problem: Problem, states: np.ndarray, iterations: int) -> Fit:
         trial = (here.states + step).clip(*problem.limits)
         gain = np.sum(step * here.gradient, axis=1)
         at_limit = (trial != here.states + step).any(axis=1) & (abs(trial - here.states) > 1e-6).all(axis=1)
-        settled = (gain < _SETTLED) & ~at_limit
+        settled = (gain < np.clip(_LINEAR_STEP * part.evidence, _SETTLED, enough)) & ~at_limit
         fit.states[active[settled]] = trial[settled]
         fit.value[active[settled]] += gain[settled] / 2
         active = active[~settled]
@@ -186,6 +192,14 @@ def climb(problem: Problem, states: np.ndarray, iterations: int) -> Fit:
     return fit
 
 
+def approach_and_climb(problem: Problem, states: np.ndarray, iterations: int) -> Fit:
+    """Where the source is clear, every other frame is enough to get near the peak, at less than half the cost."""
+    if iterations and np.median(problem.evidence) > _CLEAR_EVIDENCE:
+        thinned = replace(problem, windows=replace(problem.windows, stride=2))
+        states = climb(thinned, states, iterations, enough=np.inf).states
+    return climb(problem, states, iterations)
+
+
 def best_of(problem: Problem, starts: np.ndarray, usable: np.ndarray, iterations: int) -> Fit:
     """Climb a little from each usable start of (window, candidate, column), then from the best to its peak."""
     chosen = starts[np.arange(len(starts)), usable.argmax(axis=1)]
@@ -194,4 +208,4 @@ def best_of(problem: Problem, starts: np.ndarray, usable: np.ndarray, iterations
         trials = climb(problem.select(window), starts[window, candidate], 2)
         order = np.argsort(trials.value, kind="stable")
         chosen[window[order]] = trials.states[order]  # the last assignment to a window, its best, stays
-    return climb(problem, chosen, iterations)
+    return approach_and_climb(problem, chosen, iterations)

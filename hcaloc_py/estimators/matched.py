@@ -7,7 +7,17 @@ import numpy as np
 
 from hcaloc_py.config.schema import Config
 from hcaloc_py.estimators.estimates import Estimates, Status
-from hcaloc_py.estimators.fit import OCEAN, POSITION, STRETCH, VELOCITY, Fit, Problem, best_of, climb
+from hcaloc_py.estimators.fit import (
+    OCEAN,
+    POSITION,
+    STRETCH,
+    VELOCITY,
+    Fit,
+    Problem,
+    approach_and_climb,
+    best_of,
+    climb,
+)
 from hcaloc_py.estimators.misfit import Misfit, assess
 from hcaloc_py.estimators.search import Grid, Search, highest_peaks, modal_columns
 from hcaloc_py.features.conditioning import TINY, power
@@ -60,7 +70,7 @@ class MatchedField:
         problem = self._problem(scene)
         problem.centre[:, POSITION], problem.spread[:, POSITION] = positions, spread
         starts = np.column_stack([positions, velocities, np.zeros(len(positions)), oceans])
-        fit = climb(problem, starts, _ITERATIONS)
+        fit = approach_and_climb(problem, starts, _ITERATIONS)
         misfit = assess(problem, fit.states, scene.levels, scene.snapshots.count)
         doubtful = (misfit.certain_share > _IMPERFECT) | (misfit.uncertainty > _UNVERIFIABLE)
         if not doubtful.any():

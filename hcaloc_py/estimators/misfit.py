@@ -23,7 +23,7 @@ class Misfit:
 
 def assess(problem: Problem, states: np.ndarray, levels: Levels, count: int) -> Misfit:
     """`count` is the number of independent snapshots behind each frame."""
-    parts = [_powers(problem.select(rows), states[rows]) for rows in problem.blocks()]
+    parts = [_powers(problem.select(rows), states[rows], count) for rows in problem.blocks()]
     beam, leak, total = np.concatenate(parts, axis=1) / count
     windows, others = problem.windows, problem.live.sum() - 1
     samples = count * windows.present.sum(axis=1)
@@ -38,23 +38,31 @@ def assess(problem: Problem, states: np.ndarray, levels: Levels, count: int) -> 
     spare = np.maximum(levels.beam_counts - 1, 1)
     variance = noise**2 * spare * (1 + spare / np.maximum(others - spare, 1)) / samples[:, None]
     share, sigma, certain = pooled(in_beams - beam - (levels.beam_counts - 1) * noise, variance)
-    per_dimension = certain / spare.mean()
+    # A wrong sensor position or gain leaves it anywhere, but in step with the source, as noise is not.
     if count > 1:
-        # A wrong sensor position or gain leaves it anywhere, but in step with the source, as noise is not.
         chance = (total - beam - leak) / (count - 1)
-        *_, scattered = pooled(leak - chance, chance**2 / others * count**2 / (count - 1) / samples[:, None])
-        share, certain = np.maximum(share, scattered), np.maximum(certain, scattered)
-        per_dimension = np.maximum(per_dimension, scattered / others)
+        leak, variance = leak - chance, chance**2 / others * count**2 / (count - 1) / samples[:, None]
+    else:
+        variance = (total - beam) ** 2 / others / (2 * samples[:, None])
+    *_, scattered = pooled(leak, variance)
+    per_dimension = np.maximum(certain / spare.mean(), scattered / others)
+    share, certain = np.maximum(share, scattered), np.maximum(certain, scattered)
     deflection = np.sum(beam / noise - 1, axis=1) * np.sqrt(samples / beam.shape[1])
     return Misfit(share.clip(0, 1), certain, sigma, per_dimension, deflection)
 
 
-def _powers(problem: Problem, states: np.ndarray) -> np.ndarray:
+def _powers(problem: Problem, states: np.ndarray, count: int) -> np.ndarray:
     """(3, window, frequency): power along the replica, power off it that follows the source, and all power."""
     windows = problem.windows
     values = problem.values[windows.frames.ravel()]
-    source = problem.unit_replicas(states).conj()[:, :, None] @ values
+    replicas = problem.unit_replicas(states)
+    source = replicas.conj()[:, :, None] @ values
     beam = power(source[:, :, 0]).astype(float)
-    leak = power(np.vecdot(source, values)) / (beam + TINY) - beam
+    size = np.sqrt(beam + TINY).astype(np.float32)[..., None]
+    rest = np.vecdot(source, values) / size - replicas * size
+    leak = power(rest)
+    if count == 1:  # one snapshot is always in step with itself, so compare it with the frame before
+        follows = (np.diff(windows.frames, prepend=windows.frames[:, :1]) * windows.present).reshape(-1, 1)
+        leak = np.vecdot(rest, np.roll(rest, 1, axis=0)).real * follows
     powers = np.array([beam, leak, power(values, axis=(2, 3))]).reshape(3, *windows.present.shape, -1)
     return np.einsum("cwmf,wm->cwf", powers, windows.present / windows.present.sum(axis=1, keepdims=True))

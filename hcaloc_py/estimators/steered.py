@@ -13,7 +13,7 @@ from hcaloc_py.ocean.waveguide import Waveguide
 from hcaloc_py.sensing.simulate import at_snr, complex_normal, sensor_errors
 from hcaloc_py.sensing.snapshots import CONTEXT
 
-LAYOUT = Layout(spliced_layers=0, input_scale=1.0, first_layer_init=1.0)
+LAYOUT = Layout(spliced_layers=0, input_scale=1.0, first_layer_init=0.2)
 
 _BATCH = 20
 _OCEAN_WEIGHT = 0.3
@@ -115,5 +115,5 @@ class ExampleMaker:
         else:
             columns = field / np.sqrt(power(field) + TINY)[..., None]
             azimuth_deg, _, range_km = self.scan.find(columns[..., None], reach=0)
-        jitter = rng.standard_normal(len(field)) * rng.uniform(0, 0.25, len(field)) * 360 / steering.bearing_cells
+        jitter = rng.standard_normal(len(field)) * 0.25 * rng.random(len(field)) ** 2 * 360 / steering.bearing_cells
         return np.nan_to_num(steering.shape.reported_deg(azimuth_deg + jitter)), range_km

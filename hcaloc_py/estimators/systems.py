@@ -15,7 +15,7 @@ from hcaloc_py.features.bearing import BearingScan
 from hcaloc_py.features.eigenvectors import PaperFeatures
 from hcaloc_py.features.scene import Scene, bearing_scan
 from hcaloc_py.features.windows import Windows
-from hcaloc_py.kaldi.network import compute
+from hcaloc_py.kaldi.network import Forward
 from hcaloc_py.sensing.snapshots import CONTEXT, Snapshots
 
 _SIGMAS_PER_MAE = np.sqrt(np.pi / 2)
@@ -58,9 +58,10 @@ class Estimator:
         estimates = _with_azimuth(estimates, shape.reported_deg(estimates.positions[:, 0]))
         return replace(estimates, errors=np.where(np.isnan(estimates.positions), np.nan, estimates.errors))
 
-    def forward(self, features: np.ndarray) -> np.ndarray:
+    @cached_property
+    def forward(self) -> Forward:
         assert self.model.network
-        return compute(self.model.network.path, [features])[0].astype(float)
+        return Forward(self.model.network.path)
 
     @property
     def _output_errors(self) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Windows of neighbouring frames, and the best straight line through each."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,6 +12,7 @@ class Windows:
     first: np.ndarray  # (window,): each one's first frame, which may lie before frame 0
     length: int
     frame_count: int
+    stride: int = 1  # 2 keeps only every other member, from the second on
 
     @classmethod
     def of_estimates(cls, snapshots: Snapshots) -> "Windows":
@@ -22,21 +23,25 @@ class Windows:
         return cls(np.arange(frame_count) - reach, 2 * reach + 1, frame_count)
 
     def select(self, rows: slice | np.ndarray) -> "Windows":
-        return Windows(self.first[rows], self.length, self.frame_count)
+        return replace(self, first=self.first[rows])
+
+    @property
+    def members(self) -> np.ndarray:
+        return np.arange(self.stride - 1, self.length, self.stride)
 
     @property
     def times(self) -> np.ndarray:
         """Frames from the centre."""
-        return np.arange(self.length) - (self.length - 1) / 2
+        return self.members - (self.length - 1) / 2
 
     @property
     def frames(self) -> np.ndarray:
         """(window, member). A member past either end repeats the end frame, and is not `present`."""
-        return (self.first[:, None] + np.arange(self.length)).clip(0, self.frame_count - 1)
+        return (self.first[:, None] + self.members).clip(0, self.frame_count - 1)
 
     @property
     def present(self) -> np.ndarray:
-        return self.frames == self.first[:, None] + np.arange(self.length)
+        return self.frames == self.first[:, None] + self.members
 
     def mean(self, per_frame: np.ndarray) -> np.ndarray:
         """(window, column) from (frame, column)."""

@@ -52,17 +52,13 @@ def _read_matrix(stream: IO[bytes], path: Path) -> np.ndarray:
         raise HcalocError(f"{path} is cut short, or holds no Kaldi matrix at byte {start}. Make it again.") from error
 
 
-def read_stream(stream: IO[bytes], path: Path) -> Iterator[tuple[str, np.ndarray]]:
+def read_ark(path: Path) -> Iterator[tuple[str, np.ndarray]]:
     try:
-        while key := (read_token(stream) or "").strip():
-            yield key, _read_matrix(stream, path)
+        with path.open("rb") as stream:
+            while key := (read_token(stream) or "").strip():
+                yield key, _read_matrix(stream, path)
     except UnicodeDecodeError as error:
         raise HcalocError(f"{path} is not a Kaldi archive. Give an ark, an scp or a data directory.") from error
-
-
-def read_ark(path: Path) -> Iterator[tuple[str, np.ndarray]]:
-    with path.open("rb") as stream:
-        yield from read_stream(stream, path)
 
 
 def write_ark(path: Path, matrices: Iterable[tuple[str, np.ndarray]]) -> dict[str, Entry]:

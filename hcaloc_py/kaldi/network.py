@@ -1,17 +1,21 @@
 """The nnet3 description of a ReLU regression network, and its forward pass."""
 
+import subprocess
 import tempfile
-from collections.abc import Iterable
+import threading
+import weakref
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 import kaldiio
 import numpy as np
+from kaldiio.matio import read_matrix_or_vector, read_token
 
 from hcaloc_py.config.schema import Network
 from hcaloc_py.errors import HcalocError
-from hcaloc_py.kaldi.archives import read_stream
-from hcaloc_py.kaldi.process import piped_to
+from hcaloc_py.kaldi.process import error_line, kaldi_environment
 
 FINAL_MODEL = "final.raw"
 OFFSET_FILE = "output_offset.vec"
@@ -59,14 +63,34 @@ def network_config(layout: Layout, settings: Network, input_dim: int, output_dim
     return "\n".join([*lines, f"output-node name=output input={previous} objective=quadratic", ""])
 
 
-def compute(model: Path, utterances: Iterable[np.ndarray], threads: int = 1) -> list[np.ndarray]:
-    """The network's output for each (frame, dimension) matrix, by nnet3-compute."""
-    command = ["nnet3-compute", "--use-gpu=no", "--frames-per-chunk=270", model.name, "ark:-", "ark:-"]
-    with tempfile.TemporaryFile() as output:
-        with piped_to(command, model.parent, threads, stdout=output) as pipe:
-            for number, features in enumerate(utterances):
-                if not np.isfinite(features).all():
-                    raise HcalocError(f"the features for {model} hold NaN or infinite values. Make them again.")
-                kaldiio.save_ark(pipe, {str(number): features.astype(np.float32, copy=False)})
-        output.seek(0)
-        return [matrix for _, matrix in read_stream(output, model)]
+class Forward:
+    """A network's forward pass, by one nnet3-compute that stays open: it is slower to start than to run."""
+
+    def __init__(self, model: Path, threads: int = 1) -> None:
+        self.model, self._lock = model, threading.Lock()
+        self._messages = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115
+        command = ["nnet3-compute", "--use-gpu=no", "--frames-per-chunk=54", model.name, "ark:-", "ark,f:-"]
+        streams: dict = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": self._messages}
+        self._process = subprocess.Popen(command, cwd=model.parent, env=kaldi_environment(threads), **streams)
+        weakref.finalize(self, _close, self._process, self._messages)
+
+    def __call__(self, features: np.ndarray) -> np.ndarray:
+        """(frame, output) from (frame, dimension)."""
+        if not np.isfinite(features).all():
+            raise HcalocError(f"the features for {self.model} hold NaN or infinite values. Make them again.")
+        pipe, output = self._process.stdin, self._process.stdout
+        assert pipe and output
+        with self._lock:
+            with suppress(BrokenPipeError):
+                kaldiio.save_ark(pipe, {"utterance": features.astype(np.float32, copy=False)})
+                pipe.flush()
+            if read_token(output):
+                return read_matrix_or_vector(output).astype(float)
+            self._process.wait()
+            self._messages.seek(0)
+            raise HcalocError(f"nnet3-compute failed on {self.model}: {error_line(self._messages.read())}")
+
+
+def _close(process: subprocess.Popen, messages: IO[str]) -> None:
+    with suppress(BrokenPipeError), messages, process:
+        process.terminate()

@@ -53,7 +53,7 @@ def error_line(log: str) -> str:
     return marked[0] if marked else lines[-1] if lines else "it printed nothing, so it may have been killed"
 
 
-def _environment(threads: int) -> dict[str, str]:
+def kaldi_environment(threads: int) -> dict[str, str]:
     binaries = find_binaries()
     if not binaries:
         raise HcalocError("Kaldi is not installed. Run `hcaloc install-kaldi`, or set KALDI_ROOT.")
@@ -64,7 +64,7 @@ def _environment(threads: int) -> dict[str, str]:
 def kaldi_version() -> str:
     """Kaldi has no --version, but stamps each message with it."""
     command = ["nnet3-info", os.devnull]
-    message = subprocess.run(command, env=_environment(1), capture_output=True, text=True).stderr
+    message = subprocess.run(command, env=kaldi_environment(1), capture_output=True, text=True).stderr
     if found := re.search(r"nnet3-info\[([^]]+)\]", message):
         return found[1]
     raise HcalocError(f"Kaldi's nnet3-info does not run: {error_line(message)}. Install or compile Kaldi again.")
@@ -78,7 +78,7 @@ def piped_to(
 
     Kaldi reads pipes and options out of file names, so users' paths reach it only as the working folder.
     """
-    env = _environment(threads)
+    env = kaldi_environment(threads)
     with tempfile.TemporaryFile("w+", errors="replace") as messages:
         streams = {"stdin": subprocess.PIPE, "stdout": stdout, "stderr": None if log else messages}
         with started(command, cwd=folder, env=env, **streams) as process, suppress(BrokenPipeError):

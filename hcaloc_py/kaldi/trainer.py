@@ -13,7 +13,7 @@ from hcaloc_py.errors import HcalocError
 from hcaloc_py.files import read_json, replacing, write_json, write_text
 from hcaloc_py.kaldi import egs
 from hcaloc_py.kaldi.datadir import Utterance, read_utterances
-from hcaloc_py.kaldi.network import OFFSET_FILE, Layout, compute, network_config
+from hcaloc_py.kaldi.network import OFFSET_FILE, Forward, Layout, network_config
 from hcaloc_py.kaldi.process import piped_to, run_kaldi
 
 # Neighbouring output frames share their spliced inputs, so chunks cost less than single frames do.
@@ -116,7 +116,8 @@ class Trainer:
     def _validate(self, epoch: int, threads: int) -> None:
         valid = read_utterances(self.valid_dir)
         truth = np.concatenate([utterance.targets for utterance in valid]).astype(float)
-        errors = np.concatenate(compute(self.model(epoch), (u.features.read() for u in valid), threads)) - truth
+        forward = Forward(self.model(epoch), threads)
+        errors = np.concatenate([forward(utterance.features.read()) for utterance in valid]) - truth
         guess = np.concatenate([utterance.targets for utterance in self.utterances]).mean(axis=0)
         squared, guessed = np.mean(errors**2, axis=0), np.mean((truth - guess) ** 2, axis=0)
         learned = squared.sum() < guessed.sum() and (squared < _LEARNED_SHARE * guessed).any()

@@ -13,7 +13,7 @@ from hcaloc_py.ocean.family import perturbed, sensor_depths_m
 from hcaloc_py.ocean.field import Sources, pressure
 from hcaloc_py.ocean.waveguide import Waveguide, monomials
 
-GOAL_ERROR = 0.02  # the surrogate's degree rises until its field is this close to the solver's
+GOAL_ERROR = 0.005  # the surrogate's degree rises until its field is this close to the solver's
 WORST_ERROR = 0.35
 _MAX_DEGREE = 6
 _MAX_TERMS = 130
@@ -71,7 +71,7 @@ def fit_surrogate(config: Config, threads: int = 1) -> tuple[Waveguide, float]:
         solved += solve_all(nodes[len(solved) : int(len(exponents) * _SOLVES_PER_TERM) + 1])
         surrogate = _regress(nominal, solved, monomials(exponents, nodes[: len(solved)])[:, 0], exponents)
         error = _field_error(config, surrogate, checks, truths)
-        stalled = error > 0.7 * best_error
+        stalled = error > 0.85 * best_error
         if error < best_error:
             best, best_error = surrogate, error
         if error < GOAL_ERROR or stalled:

@@ -64,7 +64,7 @@ def make_modes(experiment: Experiment, queue: Queue) -> None:
         counts = waveguide.mode_counts
         print(f"  {counts.min()} to {counts.max()} modes a frequency; .env files are in {folder}")
         if waveguide.parameter_count:
-            advice = "" if error < 2.5 * GOAL_ERROR else " That limits accuracy: narrow [uncertainty] if you can."
+            advice = "" if error < 10 * GOAL_ERROR else " That limits accuracy: narrow [uncertainty] if you can."
             print(f"  In held-out oceans, the surrogate's field is {error:.1%} off the solver's.{advice}")
 
 
