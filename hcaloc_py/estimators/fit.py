@@ -24,7 +24,7 @@ _MAX_STEP = 0.25  # squared change of the unit replica in one step; beyond it th
 # A last step needs no check if it is under this many squared standard errors, or so small that the model is linear.
 _SETTLED = 0.3
 _LINEAR_STEP = 0.002
-_CLEAR_EVIDENCE = 3000
+_CLEAR_EVIDENCE = 1000
 _PRIOR_DEGREES_OF_FREEDOM = 3
 
 
@@ -143,6 +143,10 @@ class Fit:
         scale = scale[:, None] * scale[:, :, None]
         return np.linalg.inv(total * scale + 1e-7 * np.eye(total.shape[1])) * scale
 
+    def standard_errors(self) -> np.ndarray:
+        """(window, 3), of the position."""
+        return np.sqrt(np.einsum("wss->ws", self.covariance())[:, POSITION])
+
 
 def _evaluate(problem: Problem, states: np.ndarray) -> Fit:
     parts = [_likelihood(problem.select(rows), states[rows]) for rows in problem.blocks()]
@@ -194,8 +198,8 @@ def climb(problem: Problem, states: np.ndarray, iterations: int, enough: float =
 
 def approach_and_climb(problem: Problem, states: np.ndarray, iterations: int) -> Fit:
     """Where the source is clear, every other frame is enough to get near the peak, at less than half the cost."""
-    if iterations and np.median(problem.evidence) > _CLEAR_EVIDENCE:
-        thinned = replace(problem, windows=replace(problem.windows, stride=2))
+    thinned = replace(problem, windows=replace(problem.windows, stride=2))
+    if iterations and thinned.evidence.min() > _CLEAR_EVIDENCE:
         states = climb(thinned, states, iterations, enough=np.inf).states
     return climb(problem, states, iterations)
 

@@ -1,11 +1,12 @@
 """Matched-field processing: coarse candidates, then a fit. `mfp`, `focalized` and `refined` all run on it."""
 
-from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from hcaloc_py.config.schema import Config
+from hcaloc_py.estimators.adaptive import adaptive
 from hcaloc_py.estimators.estimates import Estimates, Status
 from hcaloc_py.estimators.fit import (
     OCEAN,
@@ -20,8 +21,6 @@ from hcaloc_py.estimators.fit import (
 )
 from hcaloc_py.estimators.misfit import Misfit, assess
 from hcaloc_py.estimators.search import Grid, Search, highest_peaks, modal_columns
-from hcaloc_py.features.conditioning import TINY, power
-from hcaloc_py.features.eigenvectors import hermitian
 from hcaloc_py.features.scene import Scene
 from hcaloc_py.features.steering import Steering
 from hcaloc_py.features.windows import frames_held
@@ -31,14 +30,19 @@ from hcaloc_py.sensing.tones import CLOCK_ERROR
 _ITERATIONS = 14
 _CANDIDATES = 3
 _RIVAL_SHARE = 0.85  # a coarse peak this high, against the highest, may still turn out the best
+_NETWORK_ERROR_SHARE = 0.5  # its validation errors include fainter sources than the usual one
 _BLOCK_CELLS = 2**21
 _OCEAN_LIMIT = 1.1  # the surrogate holds a little beyond the family
 _BEYOND_RANGE = (0.3, 2.5)  # how far outside its limits a source is looked for, as factors on them
 
-_DETECTED = 8.0  # deflection; the best of all positions in noise alone reaches about 6
-_POOR_FIT = 0.25  # share of the signal that is certainly unexplained
-_IMPERFECT = 0.003
-_UNVERIFIABLE = 0.02  # with noise this large in the unexplained share, a wrong peak can pass as right
+
+class Guess(NamedTuple):
+    """What the network makes of each window."""
+
+    positions: np.ndarray
+    velocities: np.ndarray
+    oceans: np.ndarray
+    errors: np.ndarray  # (3,): the usual standard errors of a position
 
 
 class MatchedField:
@@ -54,35 +58,33 @@ class MatchedField:
         problem = self._problem(scene)
         starts, usable = self._candidates(scene, np.arange(scene.snapshots.estimates))
         if processor == "bartlett":
-            return self._conclude(scene, problem, best_of(problem, starts, usable, _ITERATIONS))
-        states = best_of(_adaptive(problem, processor, scene.snapshots.count), starts, usable, _ITERATIONS).states
-        return self._conclude(scene, problem, climb(problem, states, 0), iterations=0)
+            return self._conclude(scene, problem, best_of(problem, starts, usable, _ITERATIONS))[0]
+        states = best_of(adaptive(problem, processor, scene.snapshots.count), starts, usable, _ITERATIONS).states
+        return self._conclude(scene, problem, climb(problem, states, 0), iterations=0)[0]
 
-    def refine(
-        self,
-        scene: Scene,
-        positions: np.ndarray,
-        velocities: np.ndarray,
-        oceans: np.ndarray,
-        spread: np.ndarray,
-    ) -> Estimates:
-        """Start from the network, whose position also serves as a prior with this `spread`."""
+    def refine(self, scene: Scene, guess: Guess) -> Estimates:
+        """Start from the network. Search as well wherever the fit leaves doubt that this was the right peak."""
         problem = self._problem(scene)
-        problem.centre[:, POSITION], problem.spread[:, POSITION] = positions, spread
-        starts = np.column_stack([positions, velocities, np.zeros(len(positions)), oceans])
+        starts = np.column_stack([guess.positions, guess.velocities, np.zeros(len(guess.oceans)), guess.oceans])
         fit = approach_and_climb(problem, starts, _ITERATIONS)
         misfit = assess(problem, fit.states, scene.levels, scene.snapshots.count)
-        doubtful = (misfit.certain_share > _IMPERFECT) | (misfit.uncertainty > _UNVERIFIABLE)
-        if not doubtful.any():
-            return self._conclude(scene, problem, fit, misfit)
-        rows = np.flatnonzero(doubtful)
-        # Where the model itself is wrong, a higher peak elsewhere is weak evidence against the network.
-        tempered = _tempered(problem, misfit).select(rows)
-        starts, usable = self._candidates(scene, rows)
-        starts, usable = np.hstack([fit.states[rows, None], starts]), np.insert(usable, 0, True, axis=1)
-        states = best_of(tempered, starts, usable, 0).states
-        fit.take(rows, climb(problem.select(rows), states, _ITERATIONS), slice(None))
-        return self._conclude(scene, problem, fit)
+        if len(rows := np.flatnonzero(misfit.doubtful)):
+            # Where the model itself is wrong, a higher peak elsewhere is weak evidence against the network.
+            judge = misfit.tempered(problem).select(rows)
+            judge.centre[:, POSITION], judge.spread[:, POSITION] = guess.positions[rows], guess.errors
+            starts, usable = self._candidates(scene, rows)
+            starts, usable = np.hstack([fit.states[rows, None], starts]), np.insert(usable, 0, True, axis=1)
+            states = best_of(judge, starts, usable, 0).states
+            fit.take(rows, climb(problem.select(rows), states, _ITERATIONS), slice(None))
+        estimates, ocean_errors = self._conclude(scene, problem, fit, None if len(rows) else misfit)
+
+        # A wrong ocean biases the fit more than it does the network, so the two are weighted by their errors.
+        # A network that is far off has missed the peak, and gets no weight.
+        apart = (guess.positions - estimates.positions)[:, 1:]
+        missed = np.max(abs(apart) / np.hypot(guess.errors, estimates.errors)[:, 1:], axis=1, keepdims=True) / 5
+        weights = (ocean_errors / np.hypot(ocean_errors, _NETWORK_ERROR_SHARE * guess.errors))[:, 1:] ** 2 / (1 + missed**8)
+        estimates.positions[:, 1:] += weights * apart
+        return estimates
 
     def ambiguity(self, scene: Scene) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Ranges in km, depths in m and the first frame's (depth, range) Bartlett power, in the nominal ocean."""
@@ -190,28 +192,20 @@ class MatchedField:
         return np.maximum(heights[peaks] - noise, 0), states[peaks]
 
     def _conclude(
-        self,
-        scene: Scene,
-        problem: Problem,
-        fit: Fit,
-        misfit: Misfit | None = None,
-        iterations: int = _ITERATIONS,
-    ) -> Estimates:
+        self, scene: Scene, problem: Problem, fit: Fit, misfit: Misfit | None = None, iterations: int = _ITERATIONS
+    ) -> tuple[Estimates, np.ndarray]:
+        """The estimates, and the part of their errors that is due to a wrong ocean."""
         misfit = misfit or assess(problem, fit.states, scene.levels, scene.snapshots.count)
-        detected = misfit.deflection > _DETECTED
-        suspect = detected & ((misfit.certain_share > _IMPERFECT) | (misfit.uncertainty > _UNVERIFIABLE))
-        outside = np.zeros(len(detected), bool)
-        if scene.snapshots.measured and suspect.any():
-            rows = np.flatnonzero(suspect)
+        outside = np.zeros(len(fit.states), bool)
+        if scene.snapshots.measured and len(rows := np.flatnonzero(misfit.detected & misfit.doubtful)):
             rival = best_of(problem.select(rows), *self._candidates(scene, rows, wide=True), _ITERATIONS)
             outside[rows] = (rival.value > fit.value[rows]) & self._beyond_limits(rival)
-        rows = np.flatnonzero(misfit.per_dimension > 0)
-        if len(rows):
-            tempered = _tempered(problem, misfit).select(rows)
-            fit.take(rows, climb(tempered, fit.states[rows], iterations), slice(None))
+        if len(rows := np.flatnonzero(misfit.per_dimension > 0)):
+            problem = misfit.tempered(problem)
+            fit.take(rows, climb(problem.select(rows), fit.states[rows], iterations), slice(None))
 
         status = np.select(
-            [~detected, misfit.certain_share > _POOR_FIT, outside | self._beyond_limits(fit)],
+            [~misfit.detected, misfit.poor, outside | self._beyond_limits(fit)],
             [Status.NO_SOURCE, Status.POOR_FIT, Status.OUTSIDE_MODEL],
             Status.OK,
         )
@@ -219,38 +213,11 @@ class MatchedField:
         positions = fit.states[:, POSITION].clip(*np.transpose([(-np.inf, np.inf), source.range_km, source.depth_m]))
         positions[:, 0] %= 360
         crossing_m_s = fit.states[:, VELOCITY.start] / self.config.signal.frame_s
-        return Estimates(positions, _standard_errors(fit), 1 - misfit.share, crossing_m_s, status)
+        ocean_errors = misfit.ocean_errors(problem, fit)
+        errors = np.hypot(fit.standard_errors(), ocean_errors)
+        return Estimates(positions, errors, 1 - misfit.share, crossing_m_s, status), ocean_errors
 
     def _beyond_limits(self, fit: Fit) -> np.ndarray:
         low, high = np.transpose([self.config.source.range_km, self.config.source.depth_m])
-        margin = np.minimum(3 * _standard_errors(fit)[:, 1:], 0.1 * (high - low)) + 0.003 * (high - low)
+        margin = np.minimum(3 * fit.standard_errors()[:, 1:], 0.1 * (high - low)) + 0.003 * (high - low)
         return ((fit.states[:, 1:3] < low - margin) | (fit.states[:, 1:3] > high + margin)).any(axis=1)
-
-
-def _standard_errors(fit: Fit) -> np.ndarray:
-    return np.sqrt(np.einsum("wss->ws", fit.covariance())[:, POSITION])
-
-
-def _tempered(problem: Problem, misfit: Misfit) -> Problem:
-    """Count the model's own error as noise that no number of snapshots averages away."""
-    evidence = problem.weights * problem.signal * problem.windows.present.sum(axis=1, keepdims=True)
-    return replace(problem, weights=problem.weights / (1 + evidence * misfit.per_dimension[:, None]))
-
-
-def _adaptive(problem: Problem, processor: str, count: int) -> Problem:
-    """MVDR and MUSIC both peak where 1 - h^H Q h is least, for a Q that re-weights the covariance's eigenvalues.
-
-    MUSIC's Q keeps the first eigenvector alone. MVDR's is I less the inverse covariance, scaled and loaded
-    with the mean sensor power, since with fewer snapshots than sensors there is no plain inverse.
-    """
-    values = problem.values
-    eigenvalues, vectors = np.linalg.eigh(hermitian(values) @ values)
-    if processor == "music":
-        filters = vectors[..., -1:] / np.sqrt(eigenvalues[..., None, -1:] + TINY)
-    else:
-        loading = eigenvalues.sum(axis=-1, keepdims=True) / problem.live.sum()
-        filters = vectors / np.sqrt(eigenvalues.clip(0) + loading + TINY)[..., None, :]
-    filtered = values @ filters
-    snr = problem.signal / (problem.signal + problem.live.sum() * count / (problem.weights * count**0.5 + TINY))
-    peak = problem.windows.mean(power(filtered[..., -1])) * snr.clip(0.3)
-    return replace(problem, values=filtered, weights=np.full_like(peak, 8 * count), signal=peak, sharpened=True)

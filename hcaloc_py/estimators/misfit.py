@@ -1,13 +1,20 @@
 """How much of the signal a fitted replica leaves unexplained, beyond what noise accounts for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hcaloc_py.estimators.fit import Problem
+from hcaloc_py.estimators.fit import OCEAN, Fit, Problem
 from hcaloc_py.features.conditioning import TINY, Levels, power
 
 _SIGNIFICANT = 3.0  # standard deviations
+_DETECTED = 8.0  # deflection; the best of all positions in noise alone reaches about 6
+# Shares of the signal that are certainly unexplained.
+_IMPERFECT = 0.003
+_BEYOND_FAMILY = 0.02
+_POOR = 0.25
+_UNVERIFIABLE = 0.02  # with noise this large in the unexplained share, a wrong peak can pass as right
+_OCEAN_ERRORS = 4  # a wrong ocean acts as about this many independent errors, however many frequencies there are
 
 
 @dataclass(frozen=True)
@@ -19,6 +26,34 @@ class Misfit:
     uncertainty: np.ndarray  # the standard deviation of `share`
     per_dimension: np.ndarray  # `certain_share` in each direction that the error may lie in
     deflection: np.ndarray  # beam power over noise, in the standard deviations of noise alone
+    ocean_share: np.ndarray  # the part of `certain_share` that lies among the modes, as a wrong ocean's does
+
+    @property
+    def detected(self) -> np.ndarray:
+        return self.deflection > _DETECTED
+
+    @property
+    def poor(self) -> np.ndarray:
+        return self.certain_share > _POOR
+
+    @property
+    def doubtful(self) -> np.ndarray:
+        """Whether another peak could be the right one."""
+        return (self.certain_share > _IMPERFECT) | (self.uncertainty > _UNVERIFIABLE)
+
+    def tempered(self, problem: Problem) -> Problem:
+        """Count the model's own error as noise that no number of snapshots averages away."""
+        evidence = problem.weights * problem.signal * problem.windows.present.sum(axis=1, keepdims=True)
+        return replace(problem, weights=problem.weights / (1 + evidence * self.per_dimension[:, None]))
+
+    def ocean_errors(self, problem: Problem, fit: Fit) -> np.ndarray:
+        """(window, 3): the error of position that a wrong ocean adds, judged by the misfit that it leaves."""
+        kept = 1 / (1 + problem.evidence * self.ocean_share / (2 * _OCEAN_ERRORS))
+        precision = fit.precision.copy()
+        precision[:, OCEAN] /= 1 + (self.ocean_share[:, None] / _BEYOND_FAMILY) ** 2
+        wide = replace(fit, information=fit.information * kept[:, None, None], precision=precision)
+        # The array's geometry gives the bearing, whatever the ocean.
+        return np.sqrt(np.maximum(wide.standard_errors() ** 2 - fit.standard_errors() ** 2, 0)) * [0, 1, 1]
 
 
 def assess(problem: Problem, states: np.ndarray, levels: Levels, count: int) -> Misfit:
@@ -46,9 +81,11 @@ def assess(problem: Problem, states: np.ndarray, levels: Levels, count: int) -> 
         variance = (total - beam) ** 2 / others / (2 * samples[:, None])
     *_, scattered = pooled(leak, variance)
     per_dimension = np.maximum(certain / spare.mean(), scattered / others)
+    # Of what sensors scatter, some falls among the modes by chance.
+    among_modes = np.maximum(certain - 2 * (scattered - certain).clip(0) * spare.mean() / others, 0)
     share, certain = np.maximum(share, scattered), np.maximum(certain, scattered)
     deflection = np.sum(beam / noise - 1, axis=1) * np.sqrt(samples / beam.shape[1])
-    return Misfit(share.clip(0, 1), certain, sigma, per_dimension, deflection)
+    return Misfit(share.clip(0, 1), certain, sigma, per_dimension, deflection, among_modes)
 
 
 def _powers(problem: Problem, states: np.ndarray, count: int) -> np.ndarray:

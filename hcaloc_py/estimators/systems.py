@@ -7,7 +7,7 @@ import numpy as np
 
 from hcaloc_py.config.geometry import wrapped
 from hcaloc_py.estimators.estimates import Estimates, Status
-from hcaloc_py.estimators.matched import MatchedField
+from hcaloc_py.estimators.matched import Guess, MatchedField
 from hcaloc_py.estimators.model import Model
 from hcaloc_py.estimators.steered import Targets
 from hcaloc_py.estimators.tracker import smooth
@@ -42,11 +42,11 @@ class Estimator:
         scene = Scene(self.scan, snapshots)
         if self.system in ("mfp", "focalized"):
             return self.matched.search(scene, self.config.mfp.processor if self.system == "mfp" else "bartlett")
-        positions, velocities, oceans, errors = self._steered(scene)
+        guess = self._steered(scene)
         if self.system == "steered" and not snapshots.measured:
-            return Estimates.of_positions(positions)
-        refined = self.matched.refine(scene, positions, velocities, oceans, errors)
-        return self._checked(positions, errors, refined) if self.system == "steered" else refined
+            return Estimates.of_positions(guess.positions)
+        refined = self.matched.refine(scene, guess)
+        return self._checked(guess.positions, guess.errors, refined) if self.system == "steered" else refined
 
     def finish(self, estimates: Estimates, span: int) -> Estimates:
         """Smooth the whole track, if this is `tracked`, and keep only what the array can tell of bearing."""
@@ -74,8 +74,7 @@ class Estimator:
             return Estimates.of_positions(positions)
         return self._checked(positions, self._output_errors, self.matched.search(Scene(self.scan, snapshots)))
 
-    def _steered(self, scene: Scene) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """Each window's position, velocity and ocean by the network, and the position's usual errors."""
+    def _steered(self, scene: Scene) -> Guess:
         targets = Targets(self.config, scene.steering)
         positions, oceans = targets.decode(self.forward(scene.steered_features()), scene.bearings.azimuth_deg)
         outward_m = np.zeros(len(positions))
@@ -84,7 +83,7 @@ class Estimator:
             oceans, outward_m = np.median(oceans[scene.windows.frames], axis=1), 1000 * rates[:, 1]
         across_m = np.radians(scene.window_bearings()[1]) * 1000 * positions[:, 1]
         velocities = np.column_stack([across_m, outward_m, np.zeros(len(positions))])
-        return positions, velocities, oceans, self._output_errors * targets.scale
+        return Guess(positions, velocities, oceans, np.maximum(self._output_errors * targets.scale, 1e-6))
 
     def _checked(self, positions: np.ndarray, errors: np.ndarray, physical: Estimates) -> Estimates:
         """A network answers whatever it is fed, so on measured data a fit of the field vouches for it."""

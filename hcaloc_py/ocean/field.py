@@ -66,6 +66,7 @@ def _fill(field: np.ndarray, guide: Waveguide, offsets_m: np.ndarray, sources: S
 
     terms = monomials(guide.exponents, sources.oceans if guide.parameter_count else np.zeros((1, 0)), slopes)
     k = np.tensordot(terms, guide.wavenumbers.view(np.float64), 1).view(np.complex128)
+    k[:, 0].imag = k[:, 0].imag.clip(max=0)  # a polynomial may overshoot, but no mode grows
     shapes, shape_slopes = guide.shapes_at(depth_m, terms)
     travel = _travel(k[:, :1], range_m[..., None, None])
     k = k.astype(np.complex64)

@@ -6,7 +6,7 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from hcaloc_py.config.schema import Config
+from hcaloc_py.config.schema import Config, Source
 from hcaloc_py.errors import HcalocError
 from hcaloc_py.ocean import kraken
 from hcaloc_py.ocean.family import perturbed, sensor_depths_m
@@ -19,6 +19,8 @@ _MAX_DEGREE = 6
 _MAX_TERMS = 130
 _SOLVES_PER_TERM = 1.7
 _CHECK_OCEANS = 6
+_AUDIBLE_SHARE = 0.001
+_RIDGE = 1e-7
 _DEPTHS_PER_WAVELENGTH = 16
 
 
@@ -61,15 +63,15 @@ def fit_surrogate(config: Config, threads: int = 1) -> tuple[Waveguide, float]:
     truths = solve_all(checks)
     # Chebyshev-like nodes crowd toward the faces of the cube, where a polynomial fit is otherwise worst.
     design = qmc.Halton(len(widths), seed=0).random(int(_MAX_TERMS * _SOLVES_PER_TERM) + 1)
-    nodes = np.sin(np.pi * (design - 0.5))
-    solved: list[Waveguide] = []
+    nodes = np.vstack([np.zeros(len(widths)), np.sin(np.pi * (design - 0.5))])
+    solved = [nominal]
     best, best_error = nominal, np.inf
     for degree in range(3, _MAX_DEGREE + 1):
         exponents = _exponents(len(widths), degree)
         if len(exponents) > _MAX_TERMS:
             break
         solved += solve_all(nodes[len(solved) : int(len(exponents) * _SOLVES_PER_TERM) + 1])
-        surrogate = _regress(nominal, solved, monomials(exponents, nodes[: len(solved)])[:, 0], exponents)
+        surrogate = _regress(config.source, solved, monomials(exponents, nodes[: len(solved)])[:, 0], exponents)
         error = _field_error(config, surrogate, checks, truths)
         stalled = error > 0.85 * best_error
         if error < best_error:
@@ -89,22 +91,35 @@ def _exponents(parameters: int, degree: int) -> np.ndarray:
     return np.array([np.bincount(np.array(product, int), minlength=parameters) for product in products])
 
 
-def _regress(nominal: Waveguide, solved: list[Waveguide], terms: np.ndarray, exponents: np.ndarray) -> Waveguide:
-    # A mode near cut-off is missing from some oceans. It is also the most damped, so it is left out.
-    counts = np.min([guide.mode_counts for guide in (nominal, *solved)], axis=0)
-    modes = counts.max()
-    shared = np.arange(modes) < counts[:, None]
+def _regress(source: Source, solved: list[Waveguide], terms: np.ndarray, exponents: np.ndarray) -> Waveguide:
+    """Fit each table over the solved oceans, the first of which is the nominal one."""
+    most = max(guide.wavenumbers.shape[-1] for guide in solved)
+    solved = [guide.padded(most) for guide in solved]
+    present = np.arange(most) < np.array([guide.mode_counts for guide in solved])[..., None]
+    # A mode near cut-off is missing from some oceans. It is also the most damped, so it can mostly be left out.
+    shares = np.mean([guide.mode_powers(source) for guide in solved[: _CHECK_OCEANS * 2]], axis=0)
+    kept = np.logical_and.accumulate(present.all(axis=0) | (shares > _AUDIBLE_SHARE), axis=1)
+    modes = kept.sum(axis=1).max()
+    present, kept = present[..., :modes], kept[:, :modes]
     sources = np.array([guide.source_shapes[:, 0, :, :modes] for guide in solved])
     receivers = np.array([guide.receiver_shapes[0, :, :modes] for guide in solved])
     wavenumbers = np.array([guide.wavenumbers[0, :, :modes] for guide in solved])
-    agreement = np.einsum("ozfm,zfm->ofm", sources, nominal.source_shapes[:, 0, :, :modes])
-    signs = (np.where(agreement < 0, -1, 1) * shared).astype(np.float32)
+    reference = np.take_along_axis(sources, present.argmax(axis=0)[None, None], 0)[0]
+    signs = (np.where(np.einsum("ozfm,zfm->ofm", sources, reference) < 0, -1, 1) * kept).astype(np.float32)
+
     solver = np.linalg.pinv(terms)
+    fitted = np.tensordot(solver, wavenumbers, 1)
+    # Where a mode is missing its shape is zero, as it tends to be at cut-off, and its wavenumber is extrapolated.
+    for f, mode in np.argwhere(kept & ~present.all(axis=0)):
+        here, k = present[:, f, mode], wavenumbers[:, f, mode]
+        ridge = np.diag(_RIDGE * 10.0 ** exponents.sum(axis=1) * exponents.any(axis=1))
+        phases = np.linalg.solve(terms[here].T @ terms[here] + ridge, terms[here].T @ k.real[here])
+        fitted[:, f, mode] = phases + 1j * solver @ np.where(here, k.imag, k.imag[here].min())
     single = solver.astype(np.float32)
     return replace(
-        nominal,
+        solved[0],
         exponents=exponents,
-        wavenumbers=np.tensordot(solver, wavenumbers, 1),
+        wavenumbers=fitted,
         source_shapes=np.tensordot(single, sources * signs[:, None], 1).swapaxes(0, 1).copy(),
         receiver_shapes=np.tensordot(single, receivers * signs[..., None], 1),
     )

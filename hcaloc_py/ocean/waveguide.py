@@ -45,6 +45,15 @@ class Waveguide:
             receiver_shapes=np.tensordot(terms.astype(np.float32), self.receiver_shapes, 1),
         )
 
+    def padded(self, modes: int) -> "Waveguide":
+        more = (0, modes - self.wavenumbers.shape[-1])
+        return replace(
+            self,
+            wavenumbers=np.pad(self.wavenumbers, ((0, 0), (0, 0), more), "edge"),
+            source_shapes=np.pad(self.source_shapes, ((0, 0), (0, 0), (0, 0), more)),
+            receiver_shapes=np.pad(self.receiver_shapes, ((0, 0), (0, 0), more, (0, 0))),
+        )
+
     def nominal(self) -> "Waveguide":
         return self.in_ocean(np.zeros(self.parameter_count))
 
