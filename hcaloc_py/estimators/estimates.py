@@ -19,6 +19,7 @@ class Estimates:
 
     positions: np.ndarray  # (row, 3): azimuth in degrees, range in km, depth in m
     errors: np.ndarray  # (row, 3): their standard errors
+    lasting_errors: np.ndarray  # (row, 3): the part of them that neighbouring rows share
     fit: np.ndarray  # the share of the signal's power that the model explains
     crossing_m_s: np.ndarray  # speed across the bearing, clockwise
     status: np.ndarray
@@ -26,7 +27,14 @@ class Estimates:
     @classmethod
     def of_positions(cls, positions: np.ndarray) -> "Estimates":
         unknown = np.full(positions.shape, np.nan)
-        return cls(positions, unknown, unknown[:, 0], unknown[:, 0], np.full(len(positions), Status.OK))
+        return cls(
+            positions,
+            unknown,
+            np.zeros(positions.shape),
+            unknown[:, 0],
+            unknown[:, 0],
+            np.full(len(positions), Status.OK),
+        )
 
     @classmethod
     def joined(cls, parts: list["Estimates"]) -> "Estimates":

@@ -25,12 +25,14 @@ from hcaloc_py.features.scene import Scene
 from hcaloc_py.features.steering import Steering
 from hcaloc_py.features.windows import frames_held
 from hcaloc_py.ocean.waveguide import Waveguide
+from hcaloc_py.sensing.snapshots import Snapshots
 from hcaloc_py.sensing.tones import CLOCK_ERROR
 
 _ITERATIONS = 14
 _CANDIDATES = 3
 _RIVAL_SHARE = 0.85  # a coarse peak this high, against the highest, may still turn out the best
 _NETWORK_ERROR_SHARE = 0.5  # its validation errors include fainter sources than the usual one
+_TONE_DELAY_SHARE, _BAND_DELAY_SHARE = 0.12, 0.7
 _BLOCK_CELLS = 2**21
 _OCEAN_LIMIT = 1.1  # the surrogate holds a little beyond the family
 _BEYOND_RANGE = (0.3, 2.5)  # how far outside its limits a source is looked for, as factors on them
@@ -82,7 +84,9 @@ class MatchedField:
         # A network that is far off has missed the peak, and gets no weight.
         apart = (guess.positions - estimates.positions)[:, 1:]
         missed = np.max(abs(apart) / np.hypot(guess.errors, estimates.errors)[:, 1:], axis=1, keepdims=True) / 5
-        weights = (ocean_errors / np.hypot(ocean_errors, _NETWORK_ERROR_SHARE * guess.errors))[:, 1:] ** 2 / (1 + missed**8)
+        weights = (ocean_errors / np.hypot(ocean_errors, _NETWORK_ERROR_SHARE * guess.errors))[:, 1:] ** 2 / (
+            1 + missed**8
+        )
         estimates.positions[:, 1:] += weights * apart
         return estimates
 
@@ -214,8 +218,16 @@ class MatchedField:
         positions[:, 0] %= 360
         crossing_m_s = fit.states[:, VELOCITY.start] / self.config.signal.frame_s
         ocean_errors = misfit.ocean_errors(problem, fit)
-        errors = np.hypot(fit.standard_errors(), ocean_errors)
-        return Estimates(positions, errors, 1 - misfit.share, crossing_m_s, status), ocean_errors
+        lasting = np.hypot(ocean_errors, self._delay_errors(scene.snapshots, fit))
+        errors = np.hypot(fit.standard_errors(), lasting)
+        return Estimates(positions, errors, lasting, 1 - misfit.share, crossing_m_s, status), ocean_errors
+
+    def _delay_errors(self, snapshots: Snapshots, fit: Fit) -> np.ndarray:
+        """A source moves while its sound travels. Tones give nearly its present range, and a band an older one."""
+        moved = _TONE_DELAY_SHARE * abs(fit.states[:, STRETCH])
+        if snapshots.measured and snapshots.span > 1 and snapshots.count > 1:
+            moved = _BAND_DELAY_SHARE * abs(fit.states[:, VELOCITY.start + 1]) / (1500 * self.config.signal.frame_s)
+        return (moved * fit.states[:, 1])[:, None] * [0, 1, 0]
 
     def _beyond_limits(self, fit: Fit) -> np.ndarray:
         low, high = np.transpose([self.config.source.range_km, self.config.source.depth_m])

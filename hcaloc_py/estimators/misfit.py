@@ -80,7 +80,8 @@ def assess(problem: Problem, states: np.ndarray, levels: Levels, count: int) -> 
     else:
         variance = (total - beam) ** 2 / others / (2 * samples[:, None])
     *_, scattered = pooled(leak, variance)
-    per_dimension = np.maximum(certain / spare.mean(), scattered / others)
+    # A sensor's error is the same at every frequency, so more frequencies do not average it away.
+    per_dimension = np.maximum(certain / spare.mean(), scattered / others * beam.shape[1])
     # Of what sensors scatter, some falls among the modes by chance.
     among_modes = np.maximum(certain - 2 * (scattered - certain).clip(0) * spare.mean() / others, 0)
     share, certain = np.maximum(share, scattered), np.maximum(certain, scattered)

@@ -20,7 +20,7 @@ def smooth(estimates: Estimates, overlap: int) -> Estimates:
 
     A gap of more than that many estimates without a source ends one track and starts another.
     """
-    positions, errors = estimates.positions.copy(), estimates.errors.copy()
+    positions, errors = estimates.positions.copy(), np.sqrt(estimates.errors**2 - estimates.lasting_errors**2)
     good = np.flatnonzero(estimates.status == Status.OK)
     for rows in np.split(good, np.flatnonzero(np.diff(good) > overlap) + 1):
         if len(rows) < _SHORTEST:
@@ -32,7 +32,7 @@ def smooth(estimates: Estimates, overlap: int) -> Estimates:
                 values = _unwrapped(values)
             positions[track, column], errors[track, column] = _spline(rows - rows[0], values, sigmas, overlap)
     positions[:, 0] %= 360
-    return replace(estimates, positions=positions, errors=errors)
+    return replace(estimates, positions=positions, errors=np.hypot(errors, estimates.lasting_errors))
 
 
 def _unwrapped(azimuth_deg: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Fill a Waveguide from the solver: exactly for one ocean, or as a checked surrogate for a family."""
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import combinations_with_replacement
@@ -14,6 +15,7 @@ from hcaloc_py.ocean.field import Sources, pressure
 from hcaloc_py.ocean.waveguide import Waveguide, monomials
 
 GOAL_ERROR = 0.005  # the surrogate's degree rises until its field is this close to the solver's
+FAIR_ERROR = 0.05  # once it is this close, the costliest degree is not worth its time
 WORST_ERROR = 0.35
 _MAX_DEGREE = 6
 _MAX_TERMS = 130
@@ -46,7 +48,9 @@ def solve_waveguide(
     return Waveguide(np.zeros((1, 0), int), wavenumbers[None], shapes[:count], receivers, float(step_m))
 
 
-def fit_surrogate(config: Config, threads: int = 1) -> tuple[Waveguide, float]:
+def fit_surrogate(
+    config: Config, threads: int = 1, announce: Callable[[str], object] = lambda step: None
+) -> tuple[Waveguide, float]:
     """Modes over the config's family of oceans, and the field's RMS relative error in held-out oceans."""
     nominal = solve_waveguide(config)
     widths = config.uncertainty.half_widths()
@@ -68,9 +72,11 @@ def fit_surrogate(config: Config, threads: int = 1) -> tuple[Waveguide, float]:
     best, best_error = nominal, np.inf
     for degree in range(3, _MAX_DEGREE + 1):
         exponents = _exponents(len(widths), degree)
-        if len(exponents) > _MAX_TERMS:
+        if len(exponents) > (_MAX_TERMS if best_error > FAIR_ERROR else _MAX_TERMS / 1.5):
             break
-        solved += solve_all(nodes[len(solved) : int(len(exponents) * _SOLVES_PER_TERM) + 1])
+        oceans = int(len(exponents) * _SOLVES_PER_TERM) + 1
+        announce(f"solving {oceans} oceans, for polynomials of degree {degree}")
+        solved += solve_all(nodes[len(solved) : oceans])
         surrogate = _regress(config.source, solved, monomials(exponents, nodes[: len(solved)])[:, 0], exponents)
         error = _field_error(config, surrogate, checks, truths)
         stalled = error > 0.85 * best_error

@@ -10,7 +10,7 @@ from hcaloc_py.files import write_text
 from hcaloc_py.kaldi.datadir import write_targets
 from hcaloc_py.kaldi.jobs import Queue
 from hcaloc_py.ocean import kraken
-from hcaloc_py.ocean.tabulate import GOAL_ERROR, fit_surrogate
+from hcaloc_py.ocean.tabulate import FAIR_ERROR, fit_surrogate
 from hcaloc_py.recipe import products
 from hcaloc_py.recipe.experiment import Experiment
 from hcaloc_py.sensing.tracks import SPLITS, make_tracks
@@ -50,7 +50,7 @@ def make_modes(experiment: Experiment, queue: Queue) -> None:
     config = experiment.config
     for product in experiment.stale([products.modes(experiment)]):
         experiment.begin(product)
-        waveguide, error = fit_surrogate(config, queue.jobs)
+        waveguide, error = fit_surrogate(config, queue.jobs, lambda step: print(f"  {step}", flush=True))
         save_waveguide(experiment.waveguide_path, waveguide)
         folder = experiment.waveguide_path.parent
         for old in [*folder.glob("f*hz.env"), *folder.glob("f*hz.flp")]:
@@ -64,7 +64,7 @@ def make_modes(experiment: Experiment, queue: Queue) -> None:
         counts = waveguide.mode_counts
         print(f"  {counts.min()} to {counts.max()} modes a frequency; .env files are in {folder}")
         if waveguide.parameter_count:
-            advice = "" if error < 10 * GOAL_ERROR else " That limits accuracy: narrow [uncertainty] if you can."
+            advice = "" if error < FAIR_ERROR else " That limits accuracy: narrow [uncertainty] if you can."
             print(f"  In held-out oceans, the surrogate's field is {error:.1%} off the solver's.{advice}")
 
 
