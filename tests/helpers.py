@@ -1,8 +1,7 @@
 """What several test files share."""
 
 import csv
-import shlex
-import shutil
+import os
 import subprocess
 import sys
 from contextlib import suppress
@@ -12,11 +11,29 @@ import pytest
 
 from hcaloc_py.config.load import merged
 from hcaloc_py.config.schema import Config
+from hcaloc_py.kaldi.archives import read_scp
 
 ROOT = Path(__file__).parents[1]
 RECIPE = ROOT / "egs" / "hca" / "s5"
 KRAKEN_DATA = Path(__file__).parent / "data" / "kraken"
 KNOWN_OCEAN = {"water_depth_m": 0, "upper_speed_m_s": 0, "seabed_speed_m_s": 0, "thermocline_depth_m": 0}
+SMALL = """
+systems = ["paper", "mfp", "focalized", "steered", "refined", "tracked", "bound"]
+uncertainty = { water_depth_m = 0, upper_speed_m_s = 0, seabed_speed_m_s = 0, thermocline_depth_m = 0 }
+array = { sensors = 24, radius_m = 100 }
+signal = { tones = 6, band_hz = [100, 200] }
+source.range_km = [10, 11]
+tracks.kind = "paper"
+tracks.azimuth_deg = [45, 60]
+tracks.test_depths_m = [8, 30]
+tracks.train = 24
+tracks.valid = 2
+tracks.test = 2
+tracks.frames = 120
+paper = { eigenvectors = 2, network = { hidden_units = 64, epochs = 6, minibatch = 64 } }
+steered = { examples = 4000, network = { hidden_units = 64, epochs = 4, minibatch = 64 } }
+conditions.closing.tracks.closing = true
+"""
 
 
 def make_config(**sections):
@@ -30,6 +47,13 @@ def outside_data(name):
     if not path.exists():
         pytest.skip(f"{path} is absent")
     return path
+
+
+def kaldi_checkout():
+    root = Path(os.environ.get("KALDI_ROOT", "absent"))
+    if not (root / "egs/wsj/s5/steps").is_dir():
+        pytest.skip("KALDI_ROOT does not name a Kaldi checkout")
+    return root.resolve()
 
 
 def hcaloc(*arguments, cwd=None):
@@ -62,12 +86,11 @@ def read_rows(path):
 
 
 class Recipe:
-    """A copy of the recipe that uses this checkout's environment."""
+    """A copy of the recipe."""
 
     def __init__(self, parent):
         self.folder = parent / "s5"
-        shutil.copytree(RECIPE, self.folder, symlinks=True, ignore=shutil.ignore_patterns("data", "exp", "kaldi"))
-        (self.folder / "local" / "setup.sh").write_text(f"#!/bin/sh\nexec {shlex.quote(str(RECIPE))}/local/setup.sh\n")
+        succeeded(hcaloc("init", self.folder))
 
     def config(self, name, text):
         path = self.folder / "conf" / f"{name}.toml"
@@ -77,5 +100,18 @@ class Recipe:
     def command(self, config, *options):
         return [self.folder / "run.sh", "--config", config, *map(str, options)]
 
-    def run(self, config, *options):
-        return subprocess.run(self.command(config, *options), capture_output=True, text=True)
+    def run(self, config, *options, **variables):
+        return subprocess.run(
+            self.command(config, *options), capture_output=True, text=True, env=os.environ | variables
+        )
+
+    def shell(self, script):
+        return subprocess.run(
+            ["bash", "-ec", f". ./path.sh; {script}"], cwd=self.folder, capture_output=True, text=True
+        )
+
+    def features(self, name):
+        return {key: entry.read() for key, entry in read_scp(self.folder / f"data/{name}/test/feats.scp").items()}
+
+    def results(self, name):
+        return {row["system"]: row for row in read_rows(self.folder / f"exp/{name}/results.csv")}

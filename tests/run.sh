@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Set up, then lint, check types and test. Arguments go to pytest.
+# Set up, then lint, check types and test. Arguments go to pytest, and skip the test of the installed package.
 set -euo pipefail
 cd -- "$(dirname -- "${BASH_SOURCE[0]}")/.."
 
@@ -9,3 +9,4 @@ ruff format --check .
 mypy
 shellcheck --external-sources --source-path=SCRIPTDIR .ci/run tests/*.sh egs/hca/s5/*.sh egs/hca/s5/local/*.sh
 OPENBLAS_NUM_THREADS=1 pytest "$@"
+(($#)) || tests/installed.sh

@@ -1,5 +1,6 @@
 """run.sh from end to end, with real nnet3 training, in a folder whose name has a space."""
 
+import json
 import os
 import shutil
 import signal
@@ -8,22 +9,8 @@ import time
 
 import numpy as np
 import pytest
-from helpers import Recipe, hcaloc, read_rows, refused, succeeded
+from helpers import SMALL, Recipe, hcaloc, read_rows, refused, succeeded
 from scipy.io import loadmat
-
-from hcaloc_py.kaldi.archives import read_scp
-
-SMALL = """
-systems = ["paper", "mfp", "focalized", "steered", "refined", "tracked", "bound"]
-uncertainty = { water_depth_m = 0, upper_speed_m_s = 0, seabed_speed_m_s = 0, thermocline_depth_m = 0 }
-array = { sensors = 24, radius_m = 100 }
-signal = { tones = 6, band_hz = [100, 200] }
-source.range_km = [10, 11]
-tracks = { kind = "paper", train = 24, valid = 2, test = 2, frames = 120, azimuth_deg = [45, 48], test_depths_m = [8, 30] }
-paper = { eigenvectors = 2, network = { hidden_units = 64, epochs = 6, minibatch = 64 } }
-steered = { examples = 4000, network = { hidden_units = 64, epochs = 4, minibatch = 64 } }
-conditions.closing.tracks.closing = true
-"""
 
 
 @pytest.fixture(scope="module")
@@ -37,16 +24,12 @@ def variant(recipe, name, changes=""):
     return recipe.config(name, f"base = 'small.toml'\nsystems = ['paper']\nconditions.closing = false\n{changes}")
 
 
-def features(recipe, name):
-    return {key: entry.read() for key, entry in read_scp(recipe.folder / f"data/{name}/test/feats.scp").items()}
-
-
 def test_every_system_is_scored_and_the_networks_learn(recipe):
-    rows = {row["system"]: row for row in read_rows(recipe.folder / "exp/small/results.csv")}
+    rows = recipe.results("small")
     assert list(rows) == ["paper", "mfp", "focalized", "steered", "refined", "tracked", "bound"]
-    # Guessing the mean is off by 0.75 deg, 0.25 km and 11 m.
+    # Guessing the mean is off by 3.75 deg, 0.25 km and 11 m.
     for system in ("paper", "steered"):
-        assert rows[system]["azimuth_mae_deg"] < 0.3 and rows[system]["range_mae_km"] < 0.1
+        assert rows[system]["azimuth_mae_deg"] < 1 and rows[system]["range_mae_km"] < 0.1
         assert rows[system]["depth_mae_m"] < 4
     for key in ("azimuth_mae_deg", "range_mae_km", "depth_mae_m"):
         assert 0.8 * rows["bound"][key] < rows["refined"][key] < 1.4 * rows["bound"][key]
@@ -74,7 +57,7 @@ def test_inspect_unpacks_plots_and_exports(recipe, tmp_path):
         hcaloc("inspect", folder, "--frame", 3, "--plot", tmp_path / "a.png", "--export", tmp_path / "a.mat")
     )
     assert "frames      240" in text and "dimension   576" in text and "depth (m): 8 to 30" in text
-    row, stored = features(recipe, "small")["test-00001"][3], loadmat(tmp_path / "a.mat")
+    row, stored = recipe.features("small")["test-00001"][3], loadmat(tmp_path / "a.mat")
     assert stored["eigenvectors"][0, 1, 1, 5] == row[(1 * 2 + 1) * 48 + 5] + 1j * row[(1 * 2 + 1) * 48 + 24 + 5]
     assert (tmp_path / "a.png").stat().st_size > 10_000
     assert "utterances  1" in succeeded(hcaloc("inspect", folder / "feats.1.ark"))
@@ -90,10 +73,31 @@ def test_a_killed_run_on_other_jobs_resumes_to_the_same_data(recipe):
             time.sleep(0.01)
         os.kill(process.pid, signal.SIGKILL)
     assert "resuming after epoch" in succeeded(recipe.run(config, "--nj", 2))
-    ours, unbroken = features(recipe, "killed"), features(recipe, "small")
+    ours, unbroken = recipe.features("killed"), recipe.features("small")
     assert all(np.array_equal(ours[key], unbroken[key]) for key in unbroken)
-    ours, unbroken = (read_rows(recipe.folder / f"exp/{name}/results.csv")[0] for name in ("killed", "small"))
+    ours, unbroken = (recipe.results(name)["paper"] for name in ("killed", "small"))
     assert ours["depth_mae_m"] == pytest.approx(unbroken["depth_mae_m"], rel=0.2)
+
+
+def test_a_rerun_gives_the_same_table_and_records_what_made_it(recipe):
+    succeeded(recipe.run(recipe.config("again", SMALL), "--nj", 2))
+    tables = [(recipe.folder / f"exp/{name}/results.csv").read_text() for name in ("small", "again")]
+    record = json.loads((recipe.folder / "exp/again/config.json").read_text())
+    assert tables[0] == tables[1] and record["config"]["seed"] == 1 and record["versions"]["Kaldi"].startswith("5.5")
+
+
+def test_parallel_jobs_are_averaged_into_a_network_that_learns(recipe):
+    succeeded(recipe.run(variant(recipe, "averaged"), "--train-jobs", 2))
+    assert (recipe.folder / "exp/averaged/paper/train/log/train.2.2.log").exists()
+    assert recipe.results("averaged")["paper"]["azimuth_mae_deg"] < 1
+
+
+def test_options_that_cannot_work_here_are_refused_at_once(recipe):
+    config = variant(recipe, "options")
+    assert "no NVIDIA GPU" in refused(recipe.run(config, "--use-gpu", "yes", CUDA_VISIBLE_DEVICES=""))
+    assert "not a Kaldi checkout" in refused(recipe.run(config, KALDI_ROOT=str(recipe.folder)))
+    assert "from 0 to 5" in refused(recipe.run(config, "--stage", 6))
+    assert not (recipe.folder / "exp/options").exists()
 
 
 def test_stages_refuse_missing_and_stale_inputs_and_keep_what_is_current(recipe):
@@ -109,7 +113,7 @@ def test_stages_refuse_missing_and_stale_inputs_and_keep_what_is_current(recipe)
     )
     result = recipe.run(wild)
     assert "up to date: the paper features" in result.stdout
-    assert "train.1.log" in refused(result) and "diverged" in result.stderr
+    assert "train.1.1.log" in refused(result) and "diverged" in result.stderr
     assert not (recipe.folder / "exp/staged/results.csv").exists()
 
 
@@ -128,14 +132,14 @@ def test_a_run_too_large_for_the_disk_is_refused(recipe):
 def test_a_model_copied_elsewhere_locates_a_recording(recipe, tmp_path, system):
     wav, model = recipe.folder / "still.wav", tmp_path / "a | model"
     if not wav.exists():
-        place = ["--azimuth-deg", 46.5, "--range-km", 10.5, "--depth-m", 20, "--speed-m-s", 0, "--duration-s", 120]
+        place = ["--azimuth-deg", 52.5, "--range-km", 10.5, "--depth-m", 20, "--speed-m-s", 0, "--duration-s", 120]
         succeeded(hcaloc("simulate", "--config", recipe.folder / "conf/small.toml", *place, wav))
     shutil.copytree(recipe.folder / "exp/small" / system, model, ignore=shutil.ignore_patterns("train"))
     succeeded(hcaloc("locate", "--model", model, wav, "-o", tmp_path / "track.csv"))
     found = np.array(
         [[row[key] for key in ("azimuth_deg", "range_km", "depth_m")] for row in read_rows(tmp_path / "track.csv")]
     )
-    assert found.shape == (6, 3) and (abs(found - [46.5, 10.5, 20]) < [0.5, 0.2, 5]).all()
+    assert found.shape == (6, 3) and (abs(found - [52.5, 10.5, 20]) < [2, 0.2, 6]).all()
 
     largest = max(model.iterdir(), key=lambda path: path.stat().st_size)
     largest.write_bytes(largest.read_bytes()[:-100])

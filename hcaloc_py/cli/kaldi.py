@@ -19,14 +19,12 @@ def doctor() -> None:
 
 
 @click.command("install-kaldi")
-def install_kaldi() -> None:
+@click.option("--gpu", is_flag=True, help="The CUDA build, a download of 1.8 GB.")
+def install_kaldi(gpu: bool) -> None:
     """Install Kaldi from conda-forge unless it is there, and print its folders as a PATH."""
     from hcaloc_py.kaldi import install
 
-    if not install.find_binaries():
-        click.echo(f"Installing Kaldi from conda-forge into {install.PREFIX} ...", err=True)
-        install.install()
-    click.echo(os.pathsep.join(map(str, install.find_binaries())))
+    click.echo(os.pathsep.join(map(str, install.ensure_installed(gpu))))
 
 
 @click.command(hidden=True, context_settings={"ignore_unknown_options": True, "help_option_names": []})

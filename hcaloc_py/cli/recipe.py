@@ -1,60 +1,109 @@
-"""Commands that run.sh and its jobs call."""
+"""Commands that make the recipe, and that run.sh and its jobs call."""
 
+import shlex
+from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
+if TYPE_CHECKING:
+    from hcaloc_py.kaldi.jobs import Queue
+    from hcaloc_py.recipe.experiment import Options
+
 config_argument = click.argument("config", type=click.Path(path_type=Path))
 stage_number = click.IntRange(0, 5)
+data_dir = click.Path(exists=True, file_okay=False, resolve_path=True)
+_CLUSTER_TRAIN_JOBS = 4
+
+
+def run_options(command: Callable) -> Callable:
+    for option in (
+        click.option("--nj", type=click.IntRange(1, 1024), default=1),
+        click.option("--cmd", default="hcaloc launch"),
+        click.option("--trainer", type=click.Choice(["default", "stock"]), default="default"),
+        click.option("--train-jobs", type=click.IntRange(1, 64)),
+        click.option("--use-gpu", type=bool, default=False),
+        click.option("--train-data", type=data_dir),
+        click.option("--test-data", type=data_dir),
+    ):
+        command = option(command)
+    return command
+
+
+def _queue_and_options(nj: int, cmd: str, train_jobs: int | None, **others: Any) -> tuple["Queue", "Options"]:
+    from hcaloc_py.kaldi.jobs import Queue
+    from hcaloc_py.recipe.experiment import Options
+
+    queue = Queue(cmd, nj)
+    return queue, Options(train_jobs=train_jobs or (1 if queue.local else min(nj, _CLUSTER_TRAIN_JOBS)), **others)
+
+
+@click.command()
+@click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
+def init(folder: Path) -> None:
+    """Make a copy of the recipe in DIR."""
+    from hcaloc_py.recipe.template import copy_recipe
+
+    copy_recipe(folder)
+    click.echo(f"Try it with: {shlex.quote(str(folder.resolve() / 'run.sh'))} --config conf/mini.toml")
 
 
 @click.command(hidden=True)
 @config_argument
 @click.argument("first", type=stage_number)
 @click.argument("last", type=stage_number)
-def check(config: Path, first: int, last: int) -> None:
+@run_options
+def check(config: Path, first: int, last: int, **options: Any) -> None:
     """Refuse, before any work, a run of these stages that could not finish."""
     from hcaloc_py.recipe.stages import check_run
 
-    check_run(config, first, last)
+    check_run(config, first, last, *_queue_and_options(**options))
 
 
 @click.command(hidden=True)
 @click.argument("number", type=stage_number)
 @config_argument
-@click.option("--nj", type=click.IntRange(1, 1024), default=1)
-@click.option("--cmd", default="hcaloc launch")
-def stage(number: int, config: Path, nj: int, cmd: str) -> None:
+@run_options
+def stage(number: int, config: Path, **options: Any) -> None:
     """Run one stage of the recipe in the current folder."""
-    from hcaloc_py.kaldi.jobs import Queue
     from hcaloc_py.recipe.stages import run_stage
 
-    run_stage(number, config, Queue(cmd, nj))
+    run_stage(number, config, *_queue_and_options(**options))
 
 
 @click.command(hidden=True)
-@click.argument("kind", type=click.Choice(["features", "train", "decode"]))
+@click.argument("kind", type=click.Choice(["features", "train", "finish", "decode", "gpu"]))
 @click.argument("name")
 @click.argument("subject")
-@click.argument("number", type=int)
-@click.argument("cores", type=int)
-def job(kind: str, name: str, subject: str, number: int, cores: int) -> None:
-    """Run one job of a stage: a share of the work, or an epoch."""
+@click.option("--share", type=(int, int), default=(1, 1))
+@click.option("--threads", default=1)
+@click.option("--epoch", default=1)
+def job(kind: str, name: str, subject: str, share: tuple[int, int], threads: int, epoch: int) -> None:
+    """Run one job of a stage."""
+    if kind == "gpu":
+        from hcaloc_py.kaldi.install import require_gpu
+
+        return require_gpu()
     from hcaloc_py.recipe.experiment import Experiment
 
     experiment = Experiment.reopen(name)
     if kind == "features":
         from hcaloc_py.recipe.extraction import features_job
 
-        features_job(experiment, subject, number, cores)
-    elif kind == "train":
-        from hcaloc_py.recipe.training import trainer_for
-
-        trainer_for(experiment, subject).run_epoch(number, cores)
-    else:
+        features_job(experiment, subject, *share)
+    elif kind == "decode":
         from hcaloc_py.recipe.decoding import decode_job
 
-        decode_job(experiment, subject, number, cores)
+        decode_job(experiment, subject, *share)
+    else:
+        from hcaloc_py.recipe.training import trainer_for
+
+        trainer = trainer_for(experiment, subject)
+        if kind == "train":
+            trainer.train(epoch, threads, *share, experiment.options.use_gpu)
+        if share[1] == 1:  # a job that trains alone also finishes its epoch
+            trainer.finish(epoch, threads)
 
 
-COMMANDS = (check, stage, job)
+COMMANDS = (init, check, stage, job)

@@ -24,6 +24,7 @@ _MAX_STEP = 0.25  # squared change of the unit replica in one step; beyond it th
 # A last step needs no check if it is under this many squared standard errors, or so small that the model is linear.
 _SETTLED = 0.3
 _LINEAR_STEP = 0.002
+_OTHER_PEAK_SIGMAS = 6
 _CLEAR_EVIDENCE = 1000
 _PRIOR_DEGREES_OF_FREEDOM = 3
 
@@ -204,12 +205,21 @@ def approach_and_climb(problem: Problem, states: np.ndarray, iterations: int) ->
     return climb(problem, states, iterations)
 
 
-def best_of(problem: Problem, starts: np.ndarray, usable: np.ndarray, iterations: int) -> Fit:
-    """Climb a little from each usable start of (window, candidate, column), then from the best to its peak."""
-    chosen = starts[np.arange(len(starts)), usable.argmax(axis=1)]
+def best_of(problem: Problem, starts: np.ndarray, usable: np.ndarray, iterations: int) -> tuple[Fit, np.ndarray]:
+    """Climb a little from each usable start of (window, candidate, column), then from the best to its peak.
+
+    Also returns the (window, 3) RMS distance of the other peaks, each weighted by its chance of being the true one.
+    """
+    chosen, rivalry = starts[np.arange(len(starts)), usable.argmax(axis=1)], np.zeros((len(starts), 3))
     window, candidate = np.nonzero(usable & (usable.sum(axis=1, keepdims=True) > 1))
     if len(window):
         trials = climb(problem.select(window), starts[window, candidate], 2)
-        order = np.argsort(trials.value, kind="stable")
-        chosen[window[order]] = trials.states[order]  # the last assignment to a window, its best, stays
-    return approach_and_climb(problem, chosen, iterations)
+        order, best = np.argsort(trials.value, kind="stable"), np.zeros(len(starts), int)
+        best[window[order]] = order  # the last assignment to a window, its best, stays
+        chosen[window] = trials.states[best[window]]
+        apart = (trials.states - chosen[window])[:, POSITION]
+        distinct = (abs(apart) > _OTHER_PEAK_SIGMAS * trials.standard_errors()[best[window]])[:, 1:].any(axis=1)
+        odds = distinct * np.exp(trials.value - trials.value[best[window]])
+        np.add.at(rivalry, window, odds[:, None] * apart**2)
+        rivalry /= 1 + np.bincount(window, odds, len(starts))[:, None]
+    return approach_and_climb(problem, chosen, iterations), np.sqrt(rivalry)

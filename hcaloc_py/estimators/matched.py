@@ -60,9 +60,9 @@ class MatchedField:
         problem = self._problem(scene)
         starts, usable = self._candidates(scene, np.arange(scene.snapshots.estimates))
         if processor == "bartlett":
-            return self._conclude(scene, problem, best_of(problem, starts, usable, _ITERATIONS))[0]
-        states = best_of(adaptive(problem, processor, scene.snapshots.count), starts, usable, _ITERATIONS).states
-        return self._conclude(scene, problem, climb(problem, states, 0), iterations=0)[0]
+            return self._conclude(scene, problem, *best_of(problem, starts, usable, _ITERATIONS))[0]
+        fit, rivalry = best_of(adaptive(problem, processor, scene.snapshots.count), starts, usable, _ITERATIONS)
+        return self._conclude(scene, problem, climb(problem, fit.states, 0), rivalry, iterations=0)[0]
 
     def refine(self, scene: Scene, guess: Guess) -> Estimates:
         """Start from the network. Search as well wherever the fit leaves doubt that this was the right peak."""
@@ -70,15 +70,16 @@ class MatchedField:
         starts = np.column_stack([guess.positions, guess.velocities, np.zeros(len(guess.oceans)), guess.oceans])
         fit = approach_and_climb(problem, starts, _ITERATIONS)
         misfit = assess(problem, fit.states, scene.levels, scene.snapshots.count)
+        rivalry = np.zeros(guess.positions.shape)
         if len(rows := np.flatnonzero(misfit.doubtful)):
             # Where the model itself is wrong, a higher peak elsewhere is weak evidence against the network.
             judge = misfit.tempered(problem).select(rows)
             judge.centre[:, POSITION], judge.spread[:, POSITION] = guess.positions[rows], guess.errors
             starts, usable = self._candidates(scene, rows)
             starts, usable = np.hstack([fit.states[rows, None], starts]), np.insert(usable, 0, True, axis=1)
-            states = best_of(judge, starts, usable, 0).states
-            fit.take(rows, climb(problem.select(rows), states, _ITERATIONS), slice(None))
-        estimates, ocean_errors = self._conclude(scene, problem, fit, None if len(rows) else misfit)
+            best, rivalry[rows] = best_of(judge, starts, usable, 0)
+            fit.take(rows, climb(problem.select(rows), best.states, _ITERATIONS), slice(None))
+        estimates, ocean_errors = self._conclude(scene, problem, fit, rivalry, None if len(rows) else misfit)
 
         # A wrong ocean biases the fit more than it does the network, so the two are weighted by their errors.
         # A network that is far off has missed the peak, and gets no weight.
@@ -196,13 +197,19 @@ class MatchedField:
         return np.maximum(heights[peaks] - noise, 0), states[peaks]
 
     def _conclude(
-        self, scene: Scene, problem: Problem, fit: Fit, misfit: Misfit | None = None, iterations: int = _ITERATIONS
+        self,
+        scene: Scene,
+        problem: Problem,
+        fit: Fit,
+        rivalry: np.ndarray,
+        misfit: Misfit | None = None,
+        iterations: int = _ITERATIONS,
     ) -> tuple[Estimates, np.ndarray]:
         """The estimates, and the part of their errors that is due to a wrong ocean."""
         misfit = misfit or assess(problem, fit.states, scene.levels, scene.snapshots.count)
         outside = np.zeros(len(fit.states), bool)
         if scene.snapshots.measured and len(rows := np.flatnonzero(misfit.detected & misfit.doubtful)):
-            rival = best_of(problem.select(rows), *self._candidates(scene, rows, wide=True), _ITERATIONS)
+            rival, _ = best_of(problem.select(rows), *self._candidates(scene, rows, wide=True), _ITERATIONS)
             outside[rows] = (rival.value > fit.value[rows]) & self._beyond_limits(rival)
         if len(rows := np.flatnonzero(misfit.per_dimension > 0)):
             problem = misfit.tempered(problem)
@@ -219,7 +226,7 @@ class MatchedField:
         crossing_m_s = fit.states[:, VELOCITY.start] / self.config.signal.frame_s
         ocean_errors = misfit.ocean_errors(problem, fit)
         lasting = np.hypot(ocean_errors, self._delay_errors(scene.snapshots, fit))
-        errors = np.hypot(fit.standard_errors(), lasting)
+        errors = np.sqrt(fit.standard_errors() ** 2 + lasting**2 + rivalry**2)
         return Estimates(positions, errors, lasting, 1 - misfit.share, crossing_m_s, status), ocean_errors
 
     def _delay_errors(self, snapshots: Snapshots, fit: Fit) -> np.ndarray:

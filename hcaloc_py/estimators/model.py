@@ -64,7 +64,7 @@ def _contents(system: str) -> list[str]:
     return [WAVEGUIDE_FILE, *[FINAL_MODEL] * (system in NETWORK_OF)]
 
 
-def write_manifest(folder: Path, system: str, config: Config, curve: list[dict]) -> list[Path]:
+def write_manifest(folder: Path, system: str, config: Config, curve: list[dict], training: dict) -> list[Path]:
     """Complete a directory that holds its waveguide and network. Returns all the model's files."""
     manifest = {
         "format_version": FORMAT_VERSION,
@@ -73,6 +73,7 @@ def write_manifest(folder: Path, system: str, config: Config, curve: list[dict])
         "crc32": {name: _checksum(folder / name) for name in _contents(system)},
         "config": config.model_dump(exclude={"conditions", "measured"}),
         "learning_curve": curve,
+        "training": training if curve else None,
     }
     write_json(folder / MANIFEST, manifest)
     return [folder / name for name in (MANIFEST, *_contents(system))]

@@ -31,8 +31,15 @@ def write_targets(folder: Path, targets: dict[str, np.ndarray]) -> None:
     write_pairs(folder / "utt2num_frames", {name: str(len(rows)) for name, rows in targets.items()})
 
 
+def beside(folder: Path, name: str) -> Path:
+    """A data directory's file. Kaldi's subset scripts leave ours behind, so look beside the archives too."""
+    if (folder / name).exists() or not (folder / "feats.scp").exists():
+        return folder / name
+    return next((entry.ark.parent for entry in read_scp(folder / "feats.scp").values()), folder) / name
+
+
 def read_utterances(folder: Path) -> list[Utterance]:
-    features, targets = read_scp(folder / "feats.scp"), read_scp(folder / "targets.scp")
+    features, targets = read_scp(folder / "feats.scp"), read_scp(beside(folder, "targets.scp"))
     utterances = []
     for name, entry in features.items():
         if name not in targets:
@@ -57,7 +64,7 @@ def write_description(folder: Path, system: str, config: Config) -> None:
 
 
 def read_description(folder: Path) -> tuple[str, Config] | None:
-    path, mend = folder / _DESCRIPTION, "Make the features again."
+    path, mend = beside(folder, _DESCRIPTION), "Make the features again."
     if not path.is_file():
         return None
     match read_json(path, mend):

@@ -1,6 +1,7 @@
 """Find Kaldi's binaries, or install them from conda-forge."""
 
-import asyncio
+import ctypes
+import fcntl
 import os
 import platform
 import shutil
@@ -12,46 +13,72 @@ from hcaloc_py.errors import HcalocError
 from hcaloc_py.files import write_text
 
 PROGRAMS = ("nnet3-init", "nnet3-copy", "nnet3-train", "nnet3-compute", "nnet3-info")
-PREFIX = Path(sys.prefix, "kaldi")
-_RECEIPT = PREFIX / "installed-packages.txt"  # written last, so an interrupted install is not taken as whole
+_RECEIPT = "installed-packages.txt"  # written last, so an interrupted install is not taken as whole
 
 
-def _locked_packages() -> str:
-    return files(__package__).joinpath("locked-packages.txt").read_text()
+def _prefix(gpu: bool) -> Path:
+    return Path(sys.prefix, "kaldi-cuda" if gpu else "kaldi")
+
+
+def _locked_packages(gpu: bool) -> list[str]:
+    shared, _, builds = files(__package__).joinpath("locked-packages.txt").read_text().partition("[cpu]\n")
+    return sorted((shared + builds.split("[cuda]\n")[gpu]).splitlines()[1:])
 
 
 def _has_programs(folder: Path) -> bool:
     return all(shutil.which(program, path=folder) for program in PROGRAMS)
 
 
-def find_binaries() -> list[Path]:
+def find_binaries(gpu: bool = False) -> list[Path]:
     """The folders that hold Kaldi's programs: a compiled KALDI_ROOT's, else our install's, else none."""
-    root = os.environ.get("KALDI_ROOT")
+    root, receipt = os.environ.get("KALDI_ROOT"), _prefix(gpu) / _RECEIPT
     if root and _has_programs(Path(root, "src", "nnet3bin")):
         return sorted(Path(root, "src").resolve().glob("*bin"))
-    if _RECEIPT.is_file() and _RECEIPT.read_text() == _locked_packages() and _has_programs(PREFIX / "bin"):
-        return [PREFIX / "bin"]
-    return []
+    whole = receipt.is_file() and set(_locked_packages(gpu)) <= set(receipt.read_text().splitlines())
+    return [_prefix(gpu) / "bin"] if whole and _has_programs(_prefix(gpu) / "bin") else []
 
 
-def install() -> None:
+def ensure_installed(gpu: bool = False) -> list[Path]:
+    if found := find_binaries(gpu):
+        return found
     if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
         raise HcalocError("the locked Kaldi build is for x86-64 Linux. Set KALDI_ROOT to a compiled Kaldi.")
-    shutil.rmtree(PREFIX, ignore_errors=True)
-    try:
-        asyncio.run(_install())
-    except Exception as error:  # rattler's errors have no common base class
-        raise HcalocError(
-            f"cannot install Kaldi from conda-forge into {PREFIX}: {error}. Check the network and run the same "
-            "command again, or set KALDI_ROOT to a compiled Kaldi."
-        ) from error
-    write_text(_RECEIPT, _locked_packages())
+    prefix = _prefix(gpu)
+    with prefix.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not find_binaries(gpu):
+            print(f"Installing Kaldi from conda-forge into {prefix} ...", file=sys.stderr, flush=True)
+            shutil.rmtree(prefix, ignore_errors=True)
+            _install(prefix, _locked_packages(gpu))
+            write_text(prefix / _RECEIPT, "\n".join(_locked_packages(gpu)))
+    return find_binaries(gpu)
 
 
-async def _install() -> None:
+def _install(prefix: Path, packages: list[str]) -> None:
+    import asyncio
+
     import rattler
 
-    lines = [line.split() for line in _locked_packages().splitlines() if not line.startswith("#")]
-    specs = [f"{name} =={version} {build}" for name, version, build in lines]
-    records = await rattler.solve(["conda-forge"], specs, virtual_packages=rattler.VirtualPackage.detect())
-    await rattler.install(records, PREFIX, show_progress=False)
+    async def solve_and_install() -> None:
+        specs = [f"{name} =={version} {build}" for name, version, build in map(str.split, packages)]
+        # A cluster's login node has no driver of its own, and still installs for the nodes that do.
+        system = rattler.VirtualPackage.detect(rattler.VirtualPackageOverrides(cuda=rattler.Override.string("12.9")))
+        records = await rattler.solve(["conda-forge"], specs, virtual_packages=system)
+        await rattler.install(records, prefix, show_progress=False)
+
+    try:
+        asyncio.run(solve_and_install())
+    except Exception as error:  # rattler's errors have no common base class
+        raise HcalocError(
+            f"cannot install Kaldi from conda-forge into {prefix}: {error}. Check the network and run the same "
+            "command again, or set KALDI_ROOT to a compiled Kaldi."
+        ) from error
+
+
+def require_gpu() -> None:
+    try:
+        found = ctypes.CDLL("libcuda.so.1").cuInit(0) == 0
+    except OSError:
+        found = False
+    if not found:
+        raise HcalocError(f"--use-gpu yes: {platform.node()} has no NVIDIA GPU with a driver. Leave the option out.")

@@ -5,12 +5,11 @@ import shlex
 import subprocess
 import tempfile
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from hcaloc_py.errors import HcalocError
-from hcaloc_py.kaldi.process import error_line, started, thread_limits
+from hcaloc_py.kaldi.process import error_line, started, thread_limits, wait_watching
 
 
 @dataclass(frozen=True)
@@ -18,40 +17,42 @@ class Queue:
     command: str  # $train_cmd
     jobs: int  # --nj
 
-    def logs(self, stem: Path) -> list[Path]:
-        return [Path(f"{stem}.{job}.log") for job in range(1, self.jobs + 1)]
+    @property
+    def local(self) -> bool:
+        return Path(shlex.split(self.command)[0]).name in ("hcaloc", "run.pl")
 
-    def run_split(self, log_stem: Path, arguments: list[str], watch: Callable[[], object]) -> None:
-        """Run one single-threaded job for each share of the work."""
-        head = [f"JOB=1:{self.jobs}", f"{log_stem}.JOB.log"]
-        self._run(head, [*arguments, "JOB", str(self.jobs)], self.logs(log_stem), 1, watch)
+    def logs(self, stem: Path, jobs: int) -> list[Path]:
+        return [Path(f"{stem}.{job}.log") for job in range(1, jobs + 1)]
 
-    def run_threaded(self, log: Path, arguments: list[str], watch: Callable[[], object]) -> None:
-        """Run one job that has all the cores."""
-        self._run(["--num-threads", str(self.jobs), str(log)], arguments, [log], self.jobs, watch)
-
-    def _run(
+    def run(
         self,
-        head: list[str],
+        log_stem: Path,
         arguments: list[str],
-        logs: list[Path],
-        threads: int,
-        watch: Callable[[], object],
+        watch: Callable[[], object] = lambda: None,
+        jobs: int = 1,
+        threads: int = 1,
+        gpu: bool = False,
     ) -> None:
+        """Run `hcaloc job ARGUMENTS --share JOB JOBS --threads THREADS`, for each job."""
+        logs = self.logs(log_stem, jobs)
         for log in logs:
             log.unlink(missing_ok=True)
+        options = ["--num-threads", str(threads)] * (threads > 1) + ["--gpu", "1"] * gpu
         # Queues do not pass the environment on, so the thread limit travels in the command.
         limits = [f"{name}={value}" for name, value in thread_limits(threads).items()]
-        command = [*shlex.split(self.command), *head, "env", *limits, "hcaloc", "job", *arguments]
+        job = ["env", *limits, "hcaloc", "job", *arguments, "--share", "JOB", str(jobs), "--threads", str(threads)]
+        command = [*shlex.split(self.command), *options, f"JOB=1:{jobs}", f"{log_stem}.JOB.log", *job]
         with tempfile.TemporaryFile("w+", errors="replace") as messages:
             try:
-                with started(command, stdout=messages, stderr=messages, stdin=subprocess.DEVNULL) as process:
-                    while process.poll() is None:
-                        with suppress(subprocess.TimeoutExpired):
-                            process.wait(0.5)
-                        watch()
+                with started(
+                    command, group=True, stdout=messages, stderr=messages, stdin=subprocess.DEVNULL
+                ) as process:
+                    wait_watching(process, watch)
             except FileNotFoundError as error:
-                raise HcalocError(f"cmd.sh: train_cmd names {command[0]}, which was not found.") from error
+                raise HcalocError(
+                    f"cmd.sh: train_cmd names {command[0]}, which was not found. For a script of Kaldi's, set "
+                    "KALDI_ROOT to a Kaldi checkout."
+                ) from error
             messages.seek(0)
             if process.returncode:
                 raise _failure(logs, messages.read())

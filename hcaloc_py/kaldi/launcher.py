@@ -46,7 +46,7 @@ def _run(job: list[str]) -> int:
     with log.open("a") as stream:
         with started(["bash", "-c", command], stdout=stream, stderr=subprocess.STDOUT) as process:
             status = process.wait()
-        stream.write(
-            f"# Ended (code {status}) at {time.ctime()}, elapsed time {time.monotonic() - start:.0f} seconds\n"
-        )
+        seconds = round(time.monotonic() - start)
+        stream.write(f"# Accounting: time={seconds} threads=1\n")  # Kaldi's training reports read this line
+        stream.write(f"# Ended (code {status}) at {time.ctime()}, elapsed time {seconds} seconds\n")
     return status

@@ -6,7 +6,7 @@ import re
 import signal
 import subprocess
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
@@ -22,24 +22,33 @@ _KEEP_MEMORY = "glibc.malloc.hugetlb=1:glibc.malloc.mmap_max=0:glibc.malloc.trim
 
 
 def end_with_parent() -> None:
-    """Have the kernel end this process when its parent ends, even by SIGKILL."""
+    """Have the kernel send this process SIGTERM when its parent ends, even by SIGKILL."""
     if _prctl:
         _prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
 
 
 @contextmanager
-def started(command: Sequence[str], **options: Any) -> Iterator[subprocess.Popen]:
-    process = subprocess.Popen(command, preexec_fn=end_with_parent, **options)
+def started(command: Sequence[str], group: bool = False, **options: Any) -> Iterator[subprocess.Popen]:
+    """With `group`, an error here also ends whatever the command has started: Kaldi's scripts pass no signal on."""
+    process = subprocess.Popen(command, preexec_fn=end_with_parent, process_group=0 if group else None, **options)
     try:
         yield process
     except BaseException:
-        process.terminate()
+        with suppress(ProcessLookupError):
+            os.kill(-process.pid if group else process.pid, signal.SIGTERM)
         raise
     finally:
         if process.stdin:
             with suppress(BrokenPipeError):
                 process.stdin.close()
         process.wait()
+
+
+def wait_watching(process: subprocess.Popen, watch: Callable[[], object]) -> None:
+    while process.poll() is None:
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(0.3)
+        watch()
 
 
 def thread_limits(threads: int) -> dict[str, str]:
@@ -53,8 +62,8 @@ def error_line(log: str) -> str:
     return marked[0] if marked else lines[-1] if lines else "it printed nothing, so it may have been killed"
 
 
-def kaldi_environment(threads: int) -> dict[str, str]:
-    binaries = find_binaries()
+def kaldi_environment(threads: int, gpu: bool = False) -> dict[str, str]:
+    binaries = find_binaries(gpu)
     if not binaries:
         raise HcalocError("Kaldi is not installed. Run `hcaloc install-kaldi`, or set KALDI_ROOT.")
     path = os.pathsep.join([*map(str, binaries), os.environ.get("PATH", os.defpath)])
@@ -72,15 +81,20 @@ def kaldi_version() -> str:
 
 @contextmanager
 def piped_to(
-    command: Sequence[str], folder: Path, threads: int = 1, stdout: IO[bytes] | None = None, log: bool = False
+    command: Sequence[str],
+    folder: Path,
+    threads: int = 1,
+    stdout: IO[bytes] | None = None,
+    log: bool = False,
+    gpu: bool = False,
 ) -> Iterator[IO[bytes]]:
     """Run a Kaldi program in `folder` and yield its input. With `log`, its messages go to our stderr.
 
     Kaldi reads pipes and options out of file names, so users' paths reach it only as the working folder.
     """
-    env = kaldi_environment(threads)
+    env = kaldi_environment(threads, gpu)
     with tempfile.TemporaryFile("w+", errors="replace") as messages:
-        streams = {"stdin": subprocess.PIPE, "stdout": stdout, "stderr": None if log else messages}
+        streams: dict = {"stdin": subprocess.PIPE, "stdout": stdout, "stderr": None if log else messages}
         with started(command, cwd=folder, env=env, **streams) as process, suppress(BrokenPipeError):
             assert process.stdin
             yield process.stdin

@@ -52,8 +52,12 @@ class Trainer:
     def model(self, epoch: int) -> Path:
         return self.folder / f"{epoch}.raw"
 
-    def log(self, epoch: int) -> Path:
-        return self.folder / "log" / f"train.{epoch}.log"
+    def log_stem(self, epoch: int) -> Path:
+        return self.folder / "log" / f"train.{epoch}"
+
+    def _logged(self, epoch: int) -> list[str]:
+        """The text of each job's log."""
+        return [log.read_text(errors="replace") for log in self.folder.glob(f"log/train.{epoch}.*log")]
 
     def _record(self, epoch: int) -> Path:
         return self.folder / f"{epoch}.json"
@@ -63,8 +67,8 @@ class Trainer:
         return max((n for n in epochs if self._record(n).exists() and self.model(n).exists()), default=0)
 
     def minibatches_logged(self, epoch: int) -> int:
-        log = self.log(epoch).read_text(errors="replace") if self.log(epoch).exists() else ""
-        return max((int(last) + 1 for last in re.findall(r"for minibatches \d+-(\d+)", log)), default=0)
+        lasts = (re.findall(r"for minibatches \d+-(\d+)", log) for log in self._logged(epoch))
+        return sum(int(last[-1]) + 1 for last in lasts if last)
 
     def rate(self, epoch: int) -> float:
         """Half a cosine from the initial rate to the final one."""
@@ -72,7 +76,7 @@ class Trainer:
         done = np.linspace(0, np.pi, self.settings.epochs)[epoch - 1]
         return float(last + (first - last) * (1 + np.cos(done)) / 2)
 
-    def _initialise(self) -> None:
+    def initialise(self) -> None:
         targets = np.concatenate([utterance.targets for utterance in self.utterances])
         config = network_config(self.layout, self.settings, self.utterances[0].dimension, targets.shape[1])
         write_text(self.folder / "network.config", config)
@@ -80,32 +84,44 @@ class Trainer:
         with replacing(self.model(0)) as scratch:
             run_kaldi(["nnet3-init", f"--srand={self.seed % 2**31}", "network.config", scratch.name], self.folder)
 
-    def run_epoch(self, epoch: int, threads: int) -> None:
+    def _share_model(self, epoch: int, job: int) -> Path:
+        return self.folder / f"{epoch}.{job}.raw"
+
+    def train(self, epoch: int, threads: int, job: int = 1, jobs: int = 1, gpu: bool = False) -> None:
+        """Train on one job's share of an epoch. As in Kaldi, a rate that is `jobs` times as high offsets averaging."""
         if epoch == 1:
-            self._initialise()
+            self.initialise()
         command = [
             "nnet3-train",
-            "--use-gpu=no",
+            f"--use-gpu={'yes' if gpu else 'no'}",
             f"--srand={epoch}",
             f"--print-interval={_PRINT_INTERVAL}",
             f"--max-param-change={2 if self.settings.max_change else 0}",
-            f"nnet3-copy --learning-rate={self.rate(epoch)} {self.model(epoch - 1).name} - |",
+            f"--l2-regularize-factor={1 / jobs}",
+            f"nnet3-copy --learning-rate={jobs * self.rate(epoch)} {self.model(epoch - 1).name} - |",
             "ark,bg:-",
         ]
         with (
-            replacing(self.model(epoch)) as scratch,
-            piped_to([*command, scratch.name], self.folder, threads, log=True) as pipe,
+            replacing(self.model(epoch) if jobs == 1 else self._share_model(epoch, job)) as scratch,
+            piped_to([*command, scratch.name], self.folder, threads, log=True, gpu=gpu) as pipe,
         ):
-            egs.write_examples(pipe, self._minibatches(epoch))
-        self._validate(epoch, threads)
-        self.model(epoch - 1).unlink()
+            egs.write_examples(pipe, self._minibatches(epoch, slice(job - 1, None, jobs)))
 
-    def _minibatches(self, epoch: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def finish(self, epoch: int, threads: int) -> None:
+        """Average the jobs' models if there are several, validate, and drop the checkpoint before."""
+        if shares := sorted(self.folder.glob(f"{epoch}.*.raw")):
+            with replacing(self.model(epoch)) as scratch:
+                run_kaldi(["nnet3-average", *(share.name for share in shares), scratch.name], self.folder)
+        self._validate(epoch, threads)
+        for spent in (*shares, self.model(epoch - 1)):
+            spent.unlink()
+
+    def _minibatches(self, epoch: int, share: slice) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         rng = np.random.default_rng([self.seed, epoch])
         context = self.layout.spliced_layers
         chunk = _CHUNK_FRAMES if context else 1
         plan = egs.shuffled_chunks(self.utterances, chunk, self.settings.minibatch, rng)
-        for features, targets in egs.minibatches(self.utterances, plan, chunk, context):
+        for features, targets in egs.minibatches(self.utterances, plan[share], chunk, context):
             if not np.isfinite(features.sum()):
                 folders = ", ".join(map(str, self.train_dirs))
                 raise HcalocError(f"{folders}: the features hold NaN or infinite values. Make them again.")
@@ -139,9 +155,10 @@ class Trainer:
         """Each epoch's rate, validation errors for each output, and training MSE summed over outputs."""
         records = []
         for epoch in range(1, self.settings.epochs + 1):
-            log = self.log(epoch).read_text(errors="replace") if self.log(epoch).exists() else ""
-            found = re.search(r"Overall average objective function for 'output' is (\S+)", log)
+            found = re.findall(
+                r"Overall average objective function for 'output' is (\S+)", "".join(self._logged(epoch))
+            )
             record = read_json(self._record(epoch), f"Delete {self.folder} and rerun stage 3.")
             # nnet3's quadratic objective is minus half the squared error.
-            records.append(record | {"train_mse": -2 * float(found[1]) if found else None})
+            records.append(record | {"train_mse": -2 * np.mean(np.array(found, float)) if found else None})
         return records

@@ -52,5 +52,11 @@ def findings() -> list[tuple[str, str, str]]:
 
 
 def versions() -> dict[str, str]:
-    packages = {package: metadata.version(package) for package in _PACKAGES[:4]}
-    return {"hcaloc": __version__, "Python": platform.python_version(), "Kaldi": kaldi_version(), **packages}
+    packages = {package: metadata.version(package) for package in _PACKAGES}
+    return {
+        "hcaloc": __version__,
+        "Python": platform.python_version(),
+        "Kaldi": kaldi_version(),
+        **packages,
+        "system": platform.platform(),
+    }

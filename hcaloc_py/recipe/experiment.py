@@ -65,16 +65,32 @@ def experiment_name(config_path: Path) -> str:
 
 
 @dataclass(frozen=True)
+class Options:
+    """The options of run.sh that change how a network is trained or scored."""
+
+    trainer: str = "default"
+    train_jobs: int = 1
+    use_gpu: bool = False
+    train_data: str | None = None
+    test_data: str | None = None
+
+    def of_training(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "test_data"}
+
+
+@dataclass(frozen=True)
 class Experiment:
     """Paths are relative to the recipe's folder, in which every stage and job runs."""
 
     name: str
     config: Config
+    options: Options = Options()
 
     @classmethod
     def reopen(cls, name: str) -> "Experiment":
         path = Path("exp", name, "config.json")
-        return cls(name, validate(read_json(path, "Run run.sh again.")["config"], path))
+        record = read_json(path, "Run run.sh again.")
+        return cls(name, validate(record["config"], path), Options(**record["options"]))
 
     @property
     def exp(self) -> Path:
@@ -92,8 +108,8 @@ class Experiment:
     def waveguide_path(self) -> Path:
         return self.exp / "modes" / "waveguide.npz"
 
-    def claim(self, config_path: Path) -> None:
-        """Record the resolved config, unless the name is another config's."""
+    def claim(self, config_path: Path, versions: dict[str, str]) -> None:
+        """Record the resolved config and what it runs on, unless the name is another config's."""
         record, source = self.exp / "config.json", os.path.relpath(config_path.resolve())
         config = self.config.model_dump(mode="json")
         if record.exists():
@@ -103,7 +119,7 @@ class Experiment:
                     f"{config_path}: {self.exp} already holds the experiment of {owner['source']}. Rename this "
                     f"config, or delete {self.exp.resolve()} if you no longer need it."
                 )
-        write_json(record, {"source": source, "config": config})
+        write_json(record, {"source": source, "config": config, "options": vars(self.options), "versions": versions})
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -127,7 +143,7 @@ class Experiment:
         print(f"  making {', '.join(product.label for product in products)}", flush=True)
         for product in products:
             product.withdraw()
-        for name in ("results.csv", "conditions.csv", "report.html"):
+        for name in ("results.csv", "conditions.csv", "timing.csv", "report.html"):
             (self.exp / name).unlink(missing_ok=True)
         shutil.rmtree(self.exp / "figures", ignore_errors=True)
 

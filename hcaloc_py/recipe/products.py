@@ -6,7 +6,8 @@ from typing import Any
 from hcaloc_py import __version__
 from hcaloc_py.config.load import under_condition
 from hcaloc_py.errors import HcalocError
-from hcaloc_py.estimators.model import NETWORK_OF
+from hcaloc_py.estimators.model import MANIFEST, NETWORK_OF
+from hcaloc_py.files import read_json
 from hcaloc_py.recipe.experiment import STAGES, Experiment, Product
 
 TEST = "test"
@@ -20,7 +21,7 @@ def _settings(experiment: Experiment, *sections: str) -> dict[str, Any]:
     return {"hcaloc": __version__} | config.model_dump(mode="json", include=set(sections), exclude=exclude)
 
 
-def _file_states(paths: list[Path]) -> dict[str, list[int]]:
+def file_states(paths: list[Path]) -> dict[str, list[int]]:
     return {str(path): [path.stat().st_size, path.stat().st_mtime_ns] for path in paths}
 
 
@@ -58,7 +59,7 @@ def features(experiment: Experiment, network: str) -> Product:
 def training_settings(experiment: Experiment, network: str) -> dict[str, Any]:
     settings = _feature_settings(experiment, network) | _settings(experiment, network)
     folders = map(Path, settings[network]["network"]["extra_data"])
-    return settings | {"extra_data": _file_states([folder / "feats.scp" for folder in folders])}
+    return settings | {"extra_data": file_states([folder / "feats.scp" for folder in folders])}
 
 
 def model(experiment: Experiment, system: str) -> Product:
@@ -80,13 +81,16 @@ def decoded_path(experiment: Experiment, test_set: str, system: str) -> Path:
 def decoded(experiment: Experiment, test_set: str, system: str) -> Product:
     config = experiment.config
     settings = model(experiment, system).settings
+    # However the network was trained, these estimates are of that one.
+    manifest = experiment.exp / system / MANIFEST
+    settings["model"] = read_json(manifest, "Rerun stage 3.")["crc32"] if manifest.exists() else None
     if test_set != TEST:
         world = Experiment(experiment.name, under_condition(config, test_set))
         settings["condition"] = _settings(world, *_WORLD)
     elif config.measured:
         truth = config.measured.truth
         files = config.measured.paths + ([Path(truth)] if isinstance(truth, str) else [])
-        settings["measured"] = {"truth": truth, "files": _file_states(files)}
+        settings["measured"] = {"truth": truth, "files": file_states(files)}
     stamp = decoded_path(experiment, test_set, system).with_name(f".{system}.json")
     return Product(4, f"{system} on {test_set}", stamp, settings)
 

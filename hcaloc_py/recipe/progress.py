@@ -29,7 +29,9 @@ def run_counted(queue: Queue, log_stem: Path, arguments: list[str], label: str, 
     """Run jobs that call `report_done` `total` times between them."""
 
     def count() -> int:
-        return sum(log.read_text(errors="replace").count(_DONE) for log in queue.logs(log_stem) if log.exists())
+        return sum(
+            log.read_text(errors="replace").count(_DONE) for log in queue.logs(log_stem, queue.jobs) if log.exists()
+        )
 
     with progress(label, total, unit) as show:
-        queue.run_split(log_stem, arguments, lambda: show(count()))
+        queue.run(log_stem, arguments, lambda: show(count()), queue.jobs)

@@ -1,13 +1,16 @@
 """Stage 5: the result tables, the figures and the page that holds them."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 
+from hcaloc_py.errors import HcalocError
 from hcaloc_py.estimators.model import Model, load_waveguide
 from hcaloc_py.estimators.systems import Estimator
 from hcaloc_py.features.scene import Scene
 from hcaloc_py.files import read_json, write_text
+from hcaloc_py.kaldi.archives import read_pairs
 from hcaloc_py.kaldi.jobs import Queue
 from hcaloc_py.recipe import products
 from hcaloc_py.recipe.decoding import Decoded, read_decoded, world
@@ -32,6 +35,8 @@ def make_report(experiment: Experiment, queue: Queue) -> None:
         name: {system: read_decoded(experiment, name, system) for system in config.systems}
         for name in products.test_sets(experiment)
     }
+    if subset := experiment.options.test_data:
+        decoded[products.TEST] = _subset(decoded[products.TEST], Path(subset))
     tables = {name: [_row(experiment, *pair) for pair in results.items()] for name, results in decoded.items()}
     sweep = _snr_sweep(experiment, tables)
     figures = [
@@ -43,12 +48,27 @@ def make_report(experiment: Experiment, queue: Queue) -> None:
     images = [(caption, path.read_bytes()) for _, caption, _, path in figures]
     write_text(exp / "report.html", page_html(experiment.name, config, tables, images, versions()))
     (exp / "conditions.csv").unlink(missing_ok=True)
-    if others := [{"condition": name} | row for name in config.conditions for row in tables[name]]:
+    # Times stand apart, so that a rerun gives the very same results.csv.
+    times = [{key: row[key] for key in ("system", "ms_per_frame")} for row in tables[products.TEST]]
+    errors = {name: [{k: v for k, v in row.items() if k != "ms_per_frame"} for row in tables[name]] for name in tables}
+    write_text(exp / "timing.csv", rows_text(times))
+    if others := [{"condition": name} | row for name in config.conditions for row in errors[name]]:
         write_text(exp / "conditions.csv", rows_text(others))
-    write_text(exp / "results.csv", rows_text(tables[products.TEST]))
+    write_text(exp / "results.csv", rows_text(errors[products.TEST]))
     for name in (*config.conditions, products.TEST):
         print(f"\n{experiment.name}, {name}\n{text_table(tables[name])}")
     print(f"\nResults: {(exp / 'results.csv').resolve()}\nReport:  {(exp / 'report.html').resolve()}")
+
+
+def _subset(results: dict[str, Decoded], folder: Path) -> dict[str, Decoded]:
+    names, utts = list(read_pairs(folder / "utt2spk")), next(iter(results.values())).columns["utt"]
+    if not names or not np.isin(names, utts).all():
+        raise HcalocError(f"{folder} is not a subset of this experiment's test tracks. Make it from data/NAME/test.")
+    rows = np.isin(utts, names)
+    return {
+        system: Decoded({title: column[rows] for title, column in each.columns.items()}, each.seconds * rows.mean())
+        for system, each in results.items()
+    }
 
 
 def _row(experiment: Experiment, system: str, decoded: Decoded) -> Row:
@@ -140,7 +160,8 @@ def _ambiguity(experiment: Experiment, results: dict[str, Decoded]) -> Captioned
         snapshots = next(next(iter(recordings.values())).blocks()).snapshots
         truth = next(iter(results.values())).truth[0]
     else:
-        track = make_tracks(config, "test")[0]
+        shown = [decoded.columns["utt"][0] for decoded in results.values()]
+        track = next(track for track in make_tracks(config, "test") if track.name in shown or not shown)
         snapshots, truth = Simulator(config).snapshots(track).first_window(), track.truth[0]
     estimator = Estimator(Model("mfp", config, load_waveguide(experiment.waveguide_path)))
     surface = estimator.matched.ambiguity(Scene(estimator.scan, snapshots))

@@ -1,13 +1,19 @@
 """Run a stage of run.sh."""
 
+import signal
+import sys
 import time
 from importlib import import_module
 from pathlib import Path
 
+from hcaloc_py.errors import HcalocError
+from hcaloc_py.kaldi import install
 from hcaloc_py.kaldi.jobs import Queue
 from hcaloc_py.kaldi.process import end_with_parent
+from hcaloc_py.kaldi.stock import require_script
 from hcaloc_py.ocean.checked_config import load_config
-from hcaloc_py.recipe.experiment import STAGES, Experiment, experiment_name
+from hcaloc_py.recipe.doctor import versions
+from hcaloc_py.recipe.experiment import STAGES, Experiment, Options, experiment_name
 from hcaloc_py.recipe.preparation import check_disk
 from hcaloc_py.recipe.products import require_inputs
 
@@ -22,22 +28,32 @@ _RUNNERS = (
 )
 
 
-def _open(config_path: Path) -> Experiment:
-    return Experiment(experiment_name(config_path), load_config(config_path))
+def _open(config_path: Path, options: Options) -> Experiment:
+    return Experiment(experiment_name(config_path), load_config(config_path), options)
 
 
-def check_run(config_path: Path, first: int, last: int) -> None:
-    experiment = _open(config_path)
+def check_run(config_path: Path, first: int, last: int, queue: Queue, options: Options) -> None:
+    experiment = _open(config_path, options)
+    if not queue.local and any(character.isspace() for character in str(Path.cwd())):
+        raise HcalocError(f"{Path.cwd()}: Kaldi's queue scripts cannot run in a path with a space. Move the recipe.")
+    require_script(options.trainer)
+    if options.use_gpu and queue.local:
+        install.require_gpu()
+    elif options.use_gpu:
+        queue.run(experiment.logs / "gpu", ["gpu", experiment.name, "check"], gpu=True)
     require_inputs(experiment, first)
     check_disk(experiment, first, last)
+    install.ensure_installed(options.use_gpu)
 
 
-def run_stage(number: int, config_path: Path, queue: Queue) -> None:
+def run_stage(number: int, config_path: Path, queue: Queue, options: Options) -> None:
     end_with_parent()
-    experiment, start = _open(config_path), time.monotonic()
+    for ending in (signal.SIGTERM, signal.SIGHUP):  # unwind, so that the jobs are ended too
+        signal.signal(ending, lambda received, _: sys.exit(128 + received))
+    experiment, start = _open(config_path, options), time.monotonic()
     with experiment.locked():
         require_inputs(experiment, number)
-        experiment.claim(config_path)
+        experiment.claim(config_path, versions())
         print(f"Stage {number}: {STAGES[number]}", flush=True)
         module, function = _RUNNERS[number]
         getattr(import_module(f"hcaloc_py.recipe.{module}"), function)(experiment, queue)

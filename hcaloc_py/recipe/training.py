@@ -1,20 +1,46 @@
 """Stage 3: train the networks, and write a model directory for each system."""
 
 import shutil
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from hcaloc_py.errors import HcalocError
 from hcaloc_py.estimators import steered
 from hcaloc_py.estimators.model import NETWORK_OF, WAVEGUIDE_FILE, write_manifest
 from hcaloc_py.features.eigenvectors import flip_signs
 from hcaloc_py.files import replacing
+from hcaloc_py.kaldi.datadir import read_description
 from hcaloc_py.kaldi.jobs import Queue
 from hcaloc_py.kaldi.network import FINAL_MODEL, Layout
+from hcaloc_py.kaldi.stock import StockRun
 from hcaloc_py.kaldi.trainer import Trainer
 from hcaloc_py.recipe import products
-from hcaloc_py.recipe.experiment import Experiment, Product
+from hcaloc_py.recipe.experiment import Experiment, Product, first_difference
 from hcaloc_py.recipe.extraction import feature_dirs
 from hcaloc_py.recipe.progress import progress
+
+
+def network_of_data(experiment: Experiment, folder: Path) -> str:
+    """The network that a user's data directory is for. Features from other settings are refused."""
+    network, made_with = read_description(folder) or ("", None)
+    if made_with is None or network not in products.networks(experiment):
+        raise HcalocError(f"{folder} holds no features of this config's networks. Make it with `hcaloc prepare`.")
+    needs: dict = {
+        "array": {"sensors", "radius_m", "depth_m", "positions"},
+        "signal": {"band_hz", "tones", "frequencies_hz"},
+    }
+    needs |= {"paper": {"eigenvectors", "phase"}} if network == "paper" else {}
+    whole = dict.fromkeys(("ocean", "uncertainty", "source"), True) if network == "steered" else {}
+    theirs, ours = (config.model_dump(include=needs | whole) for config in (made_with, experiment.config))
+    if changed := first_difference(theirs, ours):
+        raise HcalocError(f"{folder}: its features were made with another {changed}. Make them again with this config.")
+    return network
+
+
+def _chosen_data(experiment: Experiment, network: str) -> Path | None:
+    chosen = experiment.options.train_data
+    return Path(chosen) if chosen and network_of_data(experiment, Path(chosen)) == network else None
 
 
 def trainer_for(experiment: Experiment, network: str) -> Trainer:
@@ -27,13 +53,34 @@ def trainer_for(experiment: Experiment, network: str) -> Trainer:
         layout = Layout(spliced_layers=2, input_scale=(2 * sensors) ** 0.5, first_layer_init=0.05)
         if settings.flip_signs:
             augment = partial(flip_signs, frequencies=len(config.signal.tones_hz), sensors=sensors)
-    train_dirs = [folders["train"], *map(Path, settings.extra_data)]
+    train_dirs = [_chosen_data(experiment, network) or folders["train"], *map(Path, settings.extra_data)]
+    for extra in train_dirs[1:]:
+        if network_of_data(experiment, extra) != network:
+            raise HcalocError(f"{network}.network.extra_data: {extra} holds the other network's features. Move it.")
     folder = experiment.exp / network / "train"
     return Trainer(folder, f"{network}.network", settings, layout, config.seed, train_dirs, folders["valid"], augment)
 
 
+def _checkpoints(experiment: Experiment, network: str) -> Product:
+    options, chosen = experiment.options, _chosen_data(experiment, network)
+    method = {
+        "--trainer": options.trainer if options.trainer == "stock" else None,
+        "--train-jobs": options.train_jobs if options.train_jobs > 1 else None,
+        "--train-data": chosen and products.file_states([chosen / "feats.scp"]),
+    }
+    stamp = experiment.exp / network / "train" / ".stamp.json"
+    return Product(3, network, stamp, products.training_settings(experiment, network) | method)
+
+
 def make_models(experiment: Experiment, queue: Queue) -> None:
-    for product in experiment.stale(products.of_stage(experiment, 3)):
+    wanted = products.of_stage(experiment, 3)
+    # Later stages take a model however it was trained, so a change of method is looked for here.
+    for product in wanted:
+        network = NETWORK_OF.get(product.stamp.parent.name)
+        checkpoints = network and _checkpoints(experiment, network)
+        if checkpoints and checkpoints.stamp.exists() and checkpoints.fault():
+            product.withdraw()
+    for product in experiment.stale(wanted):
         experiment.begin(product)
         folder, curve = product.stamp.parent, []
         sources = {WAVEGUIDE_FILE: experiment.waveguide_path}
@@ -43,13 +90,12 @@ def make_models(experiment: Experiment, queue: Queue) -> None:
         for name, source in sources.items():
             with replacing(folder / name) as scratch:
                 shutil.copyfile(source, scratch)
-        product.commit(write_manifest(folder, folder.name, experiment.config, curve))
+        product.commit(write_manifest(folder, folder.name, experiment.config, curve, experiment.options.of_training()))
 
 
 def _trained(experiment: Experiment, network: str, queue: Queue) -> Trainer:
     """Train what epochs remain. Checkpoints from other settings are discarded."""
-    trainer = trainer_for(experiment, network)
-    checkpoints = Product(3, network, trainer.folder / ".stamp.json", products.training_settings(experiment, network))
+    trainer, checkpoints = trainer_for(experiment, network), _checkpoints(experiment, network)
     if checkpoints.fault():
         checkpoints.withdraw()
         shutil.rmtree(trainer.folder, ignore_errors=True)
@@ -60,11 +106,35 @@ def _trained(experiment: Experiment, network: str, queue: Queue) -> Trainer:
     if done:
         print(f"  resuming after epoch {done} of {epochs}", flush=True)
     with progress(f"{network}, {epochs} epochs", epochs * each, "minibatch", done * each) as show:
+
+        def show_part(epoch: int, share: float) -> None:
+            show(round((epoch - 1 + min(1, share)) * each))
+
         for epoch in range(done + 1, epochs + 1):
-            queue.run_threaded(
-                trainer.log(epoch),
-                ["train", experiment.name, network, str(epoch), str(queue.jobs)],
-                lambda n=epoch: show((n - 1) * each + trainer.minibatches_logged(n)),  # type: ignore[misc]
-            )
-        show(epochs * each)
+            _run_epoch(experiment, trainer, epoch, queue, partial(show_part, epoch))
+            show(epoch * each)
     return trainer
+
+
+def _run_epoch(
+    experiment: Experiment, trainer: Trainer, epoch: int, queue: Queue, watch: Callable[[float], object]
+) -> None:
+    options, minibatches = experiment.options, trainer.minibatches_per_epoch
+    subject, log_stem = [experiment.name, trainer.folder.parent.name, "--epoch", str(epoch)], trainer.log_stem(epoch)
+    if options.trainer == "stock":
+        stock = StockRun(trainer, queue, options.train_jobs, options.use_gpu)
+        stock.run_epoch(epoch, watch)
+        queue.run(log_stem.with_name(f"finish.{epoch}"), ["finish", *subject])
+        if epoch == trainer.settings.epochs:
+            stock.remove_examples()
+        return
+    # Networks that part from a random start cannot be averaged, so one job trains the first epoch.
+    jobs = 1 if epoch == 1 else min(options.train_jobs, minibatches)
+    threads = 1 if options.use_gpu else max(1, queue.jobs // options.train_jobs)
+
+    def report() -> None:
+        watch(trainer.minibatches_logged(epoch) / minibatches)
+
+    queue.run(log_stem, ["train", *subject], report, jobs, threads, options.use_gpu)
+    if jobs > 1:
+        queue.run(log_stem.with_name(f"finish.{epoch}"), ["finish", *subject], threads=threads)

@@ -11,7 +11,7 @@ from hcaloc_py.errors import HcalocError
 from hcaloc_py.features.eigenvectors import plane_waves, unpack
 from hcaloc_py.files import check_outputs, replacing
 from hcaloc_py.kaldi.archives import read_ark, read_scp
-from hcaloc_py.kaldi.datadir import read_description
+from hcaloc_py.kaldi.datadir import beside, read_description
 from hcaloc_py.report.drawing import LABELS, panels, save
 
 _MAX_EXPORT_BYTES = 2e9
@@ -41,7 +41,8 @@ def inspect_dump(
         from hcaloc_py.ocean.checked_config import load_config
 
         system, config = "paper", load_config(config_path)
-    listed = read_scp(path.with_name("targets.scp")) if path.with_name("targets.scp").is_file() else {}
+    targets_scp = beside(path.parent, "targets.scp")
+    listed = read_scp(targets_scp) if targets_scp.is_file() else {}
 
     sizes, bad, kept, targets, kept_bytes = {}, 0, dict[str, np.ndarray](), {}, 0
     for name, matrix in _matrices(path):

@@ -4,12 +4,17 @@ set -euo pipefail
 
 usage() {
   cat <<'END'
-Usage: run.sh [--config conf/NAME.toml] [--stage N] [--stop-stage N] [--nj N]
+Usage: run.sh [--config conf/NAME.toml] [--stage N] [--stop-stage N] [--nj N] [more options]
 
   --config FILE    the experiment; default conf/paper.toml. Try conf/mini.toml first.
   --stage N        start at this stage; default 0
   --stop-stage N   stop after this stage; default 5
   --nj N           parallel jobs, and threads in training; default: this machine's cores, up to 16
+  --trainer stock  train with Kaldi's steps/nnet3/train_raw_dnn.py; needs KALDI_ROOT
+  --train-jobs N   nnet3 jobs whose models are averaged; default 1, or up to 4 on a cluster
+  --use-gpu yes    train on NVIDIA GPUs
+  --train-data DIR train on this data directory, such as a subset of data/NAME/train
+  --test-data DIR  score only the tracks of this subset of data/NAME/test
 
 Stages:
   0  modes      KRAKEN modes of the ocean, and .env files for the Acoustics Toolbox
@@ -33,15 +38,23 @@ config=$recipe/conf/paper.toml
 stage=0
 stop_stage=5
 nj=$(($(nproc) < 16 ? $(nproc) : 16))
+training=()
+scoring=()
+
+# A relative path is from the current folder if it is there, and otherwise from the recipe's.
+located() { if [[ $1 == /* ]]; then echo "$1"; elif [[ -e $1 ]]; then echo "$PWD/$1"; else echo "$recipe/$1"; fi; }
 
 while (($#)); do
   case $1 in
     -h | --help) usage && exit ;;
     --*=*) set -- "${1%%=*}" "${1#*=}" "${@:2}" && continue ;;
-    --config) config=${2-} ;;
+    --config) config=$(located "${2-}") ;;
     --stage) stage=${2-} ;;
     --stop-stage | --stop_stage) stop_stage=${2-} ;;
     --nj) nj=${2-} ;;
+    --trainer | --train-jobs | --use-gpu) training+=("$1" "${2-}") ;;
+    --train-data) training+=("$1" "$(located "${2-}")") ;;
+    --test-data) scoring=("$1" "$(located "${2-}")") ;;
     *) fail "unknown option '$1'." ;;
   esac
   shift 2 || fail "$1 needs a value."
@@ -49,22 +62,19 @@ done
 [[ $stage == [0-5] && $stop_stage == [0-5] ]] || fail "--stage and --stop-stage take a number from 0 to 5."
 ((stage <= stop_stage)) || fail "--stage $stage is after --stop-stage $stop_stage."
 [[ $nj =~ ^[1-9][0-9]{0,2}$ ]] || fail "--nj takes a number from 1 to 999."
-
-# A relative path is from the current folder if the file is there, and otherwise from the recipe's.
-[[ $config == /* ]] || if [[ -f $config ]]; then config=$PWD/$config; else config=$recipe/$config; fi
 [[ -f $config ]] || fail "there is no config $config."
 
 cd "$recipe"
 . ./path.sh
 . ./cmd.sh
 
-hcaloc check "$config" "$stage" "$stop_stage"
+jobs=(--nj "$nj" --cmd "$train_cmd")
 runs() { ((stage <= $1 && $1 <= stop_stage)); }
-job_options=(--nj "$nj" --cmd "$train_cmd")
+hcaloc check "$config" "$stage" "$stop_stage" "${jobs[@]}" "${training[@]}" "${scoring[@]}"
 
-if runs 0; then local/make_modes.sh "$config" "${job_options[@]}"; fi
+if runs 0; then local/make_modes.sh "$config" "${jobs[@]}"; fi
 if runs 1; then local/make_tracks.sh "$config"; fi
-if runs 2; then local/make_features.sh "$config" "${job_options[@]}"; fi
-if runs 3; then local/train.sh "$config" "${job_options[@]}"; fi
-if runs 4; then local/decode.sh "$config" "${job_options[@]}"; fi
-if runs 5; then local/report.sh "$config"; fi
+if runs 2; then local/make_features.sh "$config" "${jobs[@]}"; fi
+if runs 3; then local/train.sh "$config" "${jobs[@]}" "${training[@]}"; fi
+if runs 4; then local/decode.sh "$config" "${jobs[@]}"; fi
+if runs 5; then local/report.sh "$config" "${scoring[@]}"; fi

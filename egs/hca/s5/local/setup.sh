@@ -1,9 +1,10 @@
 #!/usr/bin/env bash
-# Make the checkout's Python environment and install Kaldi, unless that is done. Print the folders for PATH.
+# Find or make the Python environment, and install Kaldi unless that is done. Print the folders for PATH.
 # Usage: local/setup.sh [--dev]    --dev adds the test tools
 set -euo pipefail
 
-root=$(CDPATH='' cd -- "$(dirname -- "${BASH_SOURCE[0]}")/../../../.." && pwd -P)
+recipe=$(CDPATH='' cd -- "$(dirname -- "${BASH_SOURCE[0]}")/.." && pwd -P)
+root=${recipe%/egs/hca/s5}
 venv=$root/.venv
 extras=${1:+[dev]}
 
@@ -19,27 +20,39 @@ find_python() {
   fail "hcaloc needs Python 3.11 or later. Install it, or set PYTHON to its path."
 }
 
-# A receipt is written last, so an interrupted install is redone. A moved checkout needs a new environment.
-receipt=$venv/receipt${1:-}
-wanted="$root $(cat "$root/pyproject.toml" "$root/constraints.txt" | cksum)"
-installed() { [[ -x $venv/bin/python && -f $1 && $(<"$1") == "$wanted" ]]; }
+make_environment() {
+  # A receipt is written last, so an interrupted install is redone. A moved checkout needs a new environment.
+  receipt=$venv/receipt${1:-}
+  wanted="$root $(cat "$root/pyproject.toml" "$root/constraints.txt" | cksum)"
+  installed() { [[ -x $venv/bin/python && -f $1 && $(<"$1") == "$wanted" ]]; }
 
-if [[ -w $root ]]; then
-  exec 9>"$venv.lock"
-  flock 9
-fi
-if ! installed "$receipt"; then
-  echo "Installing hcaloc into $venv ..." >&2
-  # A changed lock file is installed in place, since another run may be using the environment.
-  if ! [[ -x $venv/bin/python && -f $venv/receipt && $(<"$venv/receipt") == "$root "* ]]; then
-    rm -rf "$venv"
-    find_python
-    "$python" -m venv "$venv" >&2 || fail "cannot make $venv. On Debian or Ubuntu, install python3-venv."
+  if [[ -w $root ]]; then
+    exec 9>"$venv.lock"
+    flock 9
   fi
-  (cd "$root" && "$venv/bin/python" -m pip install --constraint constraints.txt --editable ".$extras") \
-    >"$venv/install.log" 2>&1 ||
-    fail "pip failed: $(tail -n 1 "$venv/install.log") Mend that and run again. Its log: $venv/install.log"
-  echo "$wanted" | tee "$venv/receipt" >"$receipt"
+  if ! installed "$receipt"; then
+    echo "Installing hcaloc into $venv ..." >&2
+    # A changed lock file is installed in place, since another run may be using the environment.
+    if ! [[ -x $venv/bin/python && -f $venv/receipt && $(<"$venv/receipt") == "$root "* ]]; then
+      rm -rf "$venv"
+      find_python
+      "$python" -m venv "$venv" >&2 || fail "cannot make $venv. On Debian or Ubuntu, install python3-venv."
+    fi
+    (cd "$root" && "$venv/bin/python" -m pip install --constraint constraints.txt --editable ".$extras") \
+      >"$venv/install.log" 2>&1 ||
+      fail "pip failed: $(tail -n 1 "$venv/install.log") Mend that and run again. Its log: $venv/install.log"
+    echo "$wanted" | tee "$venv/receipt" >"$receipt"
+  fi
+  [[ -f $recipe/.environment && $(<"$recipe/.environment") == "$venv/bin" ]] || echo "$venv/bin" >"$recipe/.environment"
+}
+
+# A recipe that was copied out of the checkout, or made by `hcaloc init`, uses the environment that it came from.
+if [[ -f $root/hcaloc_py/__init__.py ]]; then make_environment "$@"; fi
+if [[ -f $recipe/.environment && -x $(<"$recipe/.environment")/hcaloc ]]; then
+  programs=$(<"$recipe/.environment")
+else
+  programs=$(command -v hcaloc) || fail "hcaloc is not on PATH. Activate the environment that has it."
+  programs=$(dirname -- "$programs")
 fi
-kaldi=$("$venv/bin/hcaloc" install-kaldi)
-echo "$venv/bin:$kaldi"
+kaldi=$("$programs/hcaloc" install-kaldi)
+echo "$programs:$kaldi"
