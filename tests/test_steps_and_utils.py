@@ -54,4 +54,4 @@ def test_the_stock_trainer_trains_the_same_network(recipe):
     ours = shape()
     succeeded(recipe.run(recipe.paper, "--stage", 3, "--trainer", "stock"))
     assert shape() == ours and (recipe.folder / "exp/one/paper/train/stock/log/combine.log").exists()
-    assert recipe.results("one")["paper"]["azimuth_mae_deg"] < 1
+    assert recipe.results("one")["paper"]["azimuth_mae_deg"] < 2

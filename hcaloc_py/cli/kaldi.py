@@ -54,8 +54,7 @@ def inspect(
     """Summarise, unpack, plot or export features. DUMP is a data directory, an scp or an ark."""
     from hcaloc_py.report.inspection import inspect_dump
 
-    for line in inspect_dump(dump, utt, frame, plot, export, config):
-        click.echo(line)
+    click.echo("\n".join(inspect_dump(dump, utt, frame, plot, export, config)))
 
 
 COMMANDS = (doctor, install_kaldi, launch, inspect)

@@ -72,7 +72,8 @@ class Table:
     def numbers(self, index: int) -> np.ndarray:
         """Blank cells are NaN."""
         cells = self.texts(index)
-        points = any("." in cell for cell in cells)
+        # Where the table has decimal points, a lone comma could mark decimals or thousands.
+        points = any(re.fullmatch(r"[+-]?\d*\.\d+", cell) for row in self.rows for cell in row)
         values = np.full(len(cells), np.nan)
         for row, cell in enumerate(cells):
             if cell.lower() in _BLANKS:
@@ -80,7 +81,7 @@ class Table:
             if not _NUMBER.fullmatch(cell) or (points and "," in cell and "." not in cell):
                 raise HcalocError(
                     f"{self.path}, line {self.lines[row]}: {cell[:40]!r} is not a number, or is written unlike the "
-                    "others in its column. Write plain numbers, with units in the header."
+                    "others. Write plain numbers, with no thousands marks, and units in the header."
                 )
             whole, mark, fraction = cell.replace(",", ".").rpartition(".")
             values[row] = float(re.sub(r"[.' ]", "", whole) + "." + fraction if mark else fraction)
@@ -128,12 +129,12 @@ def read_table(path: Path, least_values: int = 2) -> Table:
     if "\0" in text:
         raise HcalocError(f"{path} is not text in UTF-8. Save it as CSV UTF-8.")
     lines = {n: line for n, line in enumerate(text.splitlines(), 1) if re.search(r"\w", line)}
-    comments = {n for n, line in lines.items() if re.match(r"\s*[#%*!]", line)}
+    comments = {n for n, line in lines.items() if re.match(r"\s*(?!#[A-Z/0]+[!?]|#N/A)[#%*!]", line)}
     try:
         separator = _separator(
             list(islice((lines[n] for n in reversed(lines) if n not in comments), 200)), least_values
         )
-        rows = {n: _split(re.sub(r"^\s*[#%*!]+", "", line), separator) for n, line in lines.items()}
+        rows = {n: _split(line.lstrip("#%*! \t") if n in comments else line, separator) for n, line in lines.items()}
     except csv.Error as error:
         raise HcalocError(f"{path} is not a table ({error}). Save it as CSV.") from error
     numeric = [n for n in rows if n not in comments and _values(rows[n]) >= least_values]

@@ -76,6 +76,7 @@ class StockRun:
             "trainer.optimization.num-jobs-final": self.jobs,
             "trainer.optimization.initial-effective-lrate": settings.initial_rate,
             "trainer.optimization.final-effective-lrate": settings.final_rate,
+            "trainer.optimization.max-models-combine": min(8, self.frames_per_eg),  # none from an earlier epoch
             "trainer.optimization.minibatch-size": settings.minibatch,
         } | ({} if stop is None else {"exit-stage": stop})
         command = [str(SCRIPT), *(f"--{name}={value}" for name, value in options.items())]
@@ -109,7 +110,8 @@ class StockRun:
         first, stop = (iterations * done // epochs for done in (epoch - 1, epoch))
         for stale in self.folder.glob("*.raw"):
             stale.unlink()
-        shutil.copyfile(trainer.model(epoch - 1), self.folder / f"{first}.raw")
+        for iteration in (first - 1, first):  # the script's diagnostics also read the model before
+            shutil.copyfile(trainer.model(epoch - 1), self.folder / f"{iteration}.raw")
 
         def report() -> None:
             reached = max((n for n in range(first, stop + 1) if (self.folder / f"{n}.raw").exists()), default=stop)

@@ -1,5 +1,6 @@
 """Stage 3: train the networks, and write a model directory for each system."""
 
+import re
 import shutil
 from collections.abc import Callable
 from functools import partial
@@ -111,7 +112,12 @@ def _trained(experiment: Experiment, network: str, queue: Queue) -> Trainer:
             show(round((epoch - 1 + min(1, share)) * each))
 
         for epoch in range(done + 1, epochs + 1):
-            _run_epoch(experiment, trainer, epoch, queue, partial(show_part, epoch))
+            try:
+                _run_epoch(experiment, trainer, epoch, queue, partial(show_part, epoch))
+            except HcalocError as error:
+                if re.search(r"(ERROR|ASSERTION_FAILED).*(NaN|\bnan\b|\binf\b)", str(error)):
+                    raise HcalocError(f"training diverged: lower {trainer.section}.initial_rate.\n{error}") from error
+                raise
             show(epoch * each)
     return trainer
 
