@@ -7,6 +7,6 @@ PATH=$(egs/hca/s5/local/setup.sh --dev):$PATH
 ruff check .
 ruff format --check .
 mypy
-shellcheck --external-sources --source-path=SCRIPTDIR .ci/run tests/*.sh egs/hca/s5/*.sh egs/hca/s5/local/*.sh
+shellcheck --external-sources --source-path=SCRIPTDIR .ci/run {tests,benchmarks}/*.sh egs/hca/s5/*.sh egs/hca/s5/local/*.sh
 OPENBLAS_NUM_THREADS=1 pytest "$@"
 (($#)) || tests/installed.sh

@@ -16,6 +16,7 @@ MAX_WAVELENGTHS_DEEP = 400  # about twice as many modes
 MAX_WAVELENGTHS_ACROSS = 2000
 MAX_TRACK_BYTES = 2e9
 MAX_PARAMETERS = 1e9
+MAX_SEARCH_VALUES = 1e7  # cells times modes
 
 
 def _rising(limits: tuple[float, float]) -> tuple[float, float]:
@@ -260,6 +261,14 @@ class Config(Section):
         require(
             not (self.measured and "bound" in self.systems),
             "systems: `bound` is for simulated tracks; remove it, or remove [measured]",
+        )
+        # The search grid has about a cell each 15 wavelengths in range and each wavelength in depth.
+        wavelength_m = 1500 / signal.tones_hz[-1]
+        cells = 1000 * np.ptp(self.source.range_km) / 15 * np.ptp(self.source.depth_m) / wavelength_m**2
+        require(
+            cells * self.ocean.water_depth_m / wavelength_m <= MAX_SEARCH_VALUES,
+            "source.range_km, source.depth_m: the search is too large for this ocean and these frequencies; narrow "
+            "the limits, or use lower frequencies",
         )
         if "paper" in self.systems:
             require(

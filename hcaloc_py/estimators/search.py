@@ -5,7 +5,6 @@ from functools import lru_cache
 
 import numpy as np
 
-from hcaloc_py.errors import HcalocError
 from hcaloc_py.features.bearing import Bearings
 from hcaloc_py.features.conditioning import TINY
 from hcaloc_py.features.eigenvectors import hermitian
@@ -16,7 +15,6 @@ from hcaloc_py.ocean.waveguide import Waveguide
 
 _CELL_RADIANS = 0.55  # RMS change of the modes' relative phases from one cell to the next
 _NORM_STEP_DEG = 3
-_MAX_REPLICA_VALUES = 2e8
 
 
 @dataclass(frozen=True)
@@ -51,13 +49,7 @@ class Grid:
         top_rate = step_m / 1000 / cell_km
         margin = int(np.ceil(top_rate * reach))
         ranges = (inner[0] + cell_km * np.arange(-margin, len(inner) + margin)).clip(inner[0] / 2)
-        grid = cls(ranges, axis(depth_m, vertical), margin, top_rate)
-        if grid.cells * guide.mode_counts.max() > _MAX_REPLICA_VALUES:
-            raise HcalocError(
-                f"source.range_km, source.depth_m: the search grid of {len(ranges)} x {len(grid.depths_m)} cells is "
-                "too large for these frequencies. Narrow the limits, or use fewer or lower frequencies."
-            )
-        return grid
+        return cls(ranges, axis(depth_m, vertical), margin, top_rate)
 
     @property
     def cells(self) -> int:

@@ -1,6 +1,7 @@
 """Run `hcaloc job ...` through $train_cmd."""
 
 import os
+import re
 import shlex
 import subprocess
 import tempfile
@@ -10,6 +11,8 @@ from pathlib import Path
 
 from hcaloc_py.errors import HcalocError
 from hcaloc_py.kaldi.process import error_line, started, thread_limits, wait_watching
+
+_BLAS_SETTING = r"(OPENBLAS|MKL|NPY)_\w+=[\w,.-]+"
 
 
 @dataclass(frozen=True)
@@ -38,8 +41,9 @@ class Queue:
         for log in logs:
             log.unlink(missing_ok=True)
         options = ["--num-threads", str(threads)] * (threads > 1) + ["--gpu", "1"] * gpu
-        # Queues do not pass the environment on, so the thread limit travels in the command.
-        limits = [f"{name}={value}" for name, value in thread_limits(threads).items()]
+        # Queues do not pass the environment on, so what sets BLAS's threads and rounding travels in the command.
+        blas = {name: value for name, value in os.environ.items() if re.fullmatch(_BLAS_SETTING, f"{name}={value}")}
+        limits = [f"{name}={value}" for name, value in (blas | thread_limits(threads)).items()]
         job = ["env", *limits, "hcaloc", "job", *arguments, "--share", "JOB", str(jobs), "--threads", str(threads)]
         command = [*shlex.split(self.command), *options, f"JOB=1:{jobs}", f"{log_stem}.JOB.log", *job]
         with tempfile.TemporaryFile("w+", errors="replace") as messages:

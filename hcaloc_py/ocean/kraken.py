@@ -50,9 +50,8 @@ def _media(ocean: Ocean, frequency_hz: float) -> list[tuple[int, list[Row]]]:
     return [(max(10, int(np.ceil((rows[-1][0] - rows[0][0]) / step_m))), rows) for rows in media]
 
 
-def solve(ocean: Ocean, frequency_hz: float, depths_m: np.ndarray) -> Modes:
-    """The trapped modes, with their shapes at `depths_m` (in any order, within the water)."""
-    depths, order = np.unique(np.clip(depths_m, 0, ocean.water_depth_m), return_inverse=True)
+def pelagic_case(ocean: Ocean, frequency_hz: float, depths: np.ndarray) -> dict[str, Any]:
+    """The solver's input, for mode shapes at these rising depths."""
     case: dict[str, Any] = {
         "pelagic": 2,
         "model": "kraken",
@@ -78,6 +77,13 @@ def solve(ocean: Ocean, frequency_hz: float, depths_m: np.ndarray) -> Modes:
     }
     if ocean.volume_attenuation == "thorp":
         case["attenuation"] = {"unit": "db_per_wavelength", "volume": "thorp"}
+    return case
+
+
+def solve(ocean: Ocean, frequency_hz: float, depths_m: np.ndarray) -> Modes:
+    """The trapped modes, with their shapes at `depths_m` (in any order, within the water)."""
+    depths, order = np.unique(np.clip(depths_m, 0, ocean.water_depth_m), return_inverse=True)
+    case = pelagic_case(ocean, frequency_hz, depths)
     try:
         modes = pelagic.kraken.Case.from_dict(case).run().frequencies[0].profiles[0].modes
     except pelagic.PelagicError as error:

@@ -1,0 +1,97 @@
+"""The whole recipe beside NumPy features and Kaldi's train_raw_dnn.py, on all cores."""
+
+import csv
+import json
+import os
+import subprocess
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from benchmarks.harness import CORES, OUT, Row, Timed, ratio_row, require, timed
+from benchmarks.kernels import plain_eigenvectors
+from hcaloc_py.features import eigenvectors
+from hcaloc_py.recipe.experiment import Experiment
+from hcaloc_py.recipe.extraction import features_job
+
+_STEERED = "base = 'paper.toml'\nsystems = ['steered']\nconditions.closing = false\nsteered.examples = 60_000"
+_PAPER = "conf/ablations/short.toml"
+
+
+def run_stages(recipe: Path, config: str, first: int, last: int, *options: str) -> None:
+    stages = ["--stage", str(first), "--stop-stage", str(last), "--nj", str(CORES)]
+    subprocess.run([recipe / "run.sh", "--config", config, *stages, *options], check=True, cwd=recipe)
+
+
+def _plain_features(recipe: Path) -> None:
+    """Stage 2's jobs once more, with the plain covariance and eigh."""
+    os.chdir(recipe)
+    eigenvectors.leading_eigenvectors = plain_eigenvectors
+    with ProcessPoolExecutor(CORES) as pool:
+        list(pool.map(partial(features_job, Experiment.reopen("short"), "paper", jobs=CORES), range(1, CORES + 1)))
+
+
+def _errors(recipe: Path, config: str) -> np.ndarray:
+    run_stages(recipe, config, 4, 5)
+    (row,) = csv.DictReader((recipe / "exp" / Path(config).stem / "results.csv").read_text().splitlines())
+    return np.array([row["azimuth_mae_deg"], row["range_mae_km"], row["depth_mae_m"]], float)
+
+
+def _sgemm_gflops() -> float:
+    a, times = np.ones((4096, 4096), np.float32), []
+    with threadpool_limits(CORES):
+        for _ in range(4):
+            start = time.perf_counter()
+            a @ a
+            times.append(time.perf_counter() - start)
+    return 2 * 4096**3 / min(times) / 1e9
+
+
+def _training_gflop(recipe: Path) -> float:
+    """The products of weights alone: forward and update in each layer, and backward in all but the first."""
+    config = json.loads((recipe / "exp/short/config.json").read_text())["config"]
+    network, frames = config["paper"]["network"], config["tracks"]["train"] * config["tracks"]["frames"]
+    units, dimension = network["hidden_units"], 16_000
+    first = 2 * 3 * dimension * units * 10 / 8  # a chunk of 8 outputs needs it at 10 frames
+    return 2 * (first + 3 * (network["hidden_layers"] + 1) * units**2) * frames * network["epochs"] / 1e9
+
+
+def _total(*parts: Timed) -> Timed:
+    return Timed(sum(part.seconds for part in parts), max(part.peak_mb for part in parts), None)
+
+
+def paper_recipe() -> list[Row]:
+    """Also gives time_to_accuracy, which has the same baseline."""
+    if not os.environ.get("KALDI_ROOT"):
+        raise SystemExit("paper_recipe needs KALDI_ROOT, for steps/nnet3/train_raw_dnn.py.")
+    with tempfile.TemporaryDirectory(dir=OUT) as folder:
+        recipe = Path(folder)
+        subprocess.run(["hcaloc", "init", recipe], check=True)
+
+        def stages(first: int, last: int, *options: str) -> Timed:
+            return timed(partial(run_stages, recipe, _PAPER, first, last, *options))
+
+        start, features, training, decoding = stages(0, 1), stages(2, 2), stages(3, 3), stages(4, 4)
+        ours, rate, limit = _errors(recipe, _PAPER), _training_gflop(recipe) / training.seconds, _sgemm_gflops()
+        (recipe / "conf/steered.toml").write_text(_STEERED)
+        quick = timed(partial(run_stages, recipe, "conf/steered.toml", 0, 3))
+        steered = _errors(recipe, "conf/steered.toml")
+
+        plain = timed(partial(_plain_features, recipe))
+        stock = stages(3, 3, "--trainer", "stock", "--train-jobs", str(CORES))
+        theirs = _errors(recipe, _PAPER)
+    require((ours <= theirs).all(), f"our MAE {ours} is worse than the stock pipeline's {theirs}")
+    require((steered <= ours).all(), f"steered's MAE {steered} is worse than the paper system's {ours}")
+    rest, plain_rest = _total(start, features, decoding), _total(start, plain, decoding)
+    sustained = f"ours sustains {rate:.0f} GFLOPS, {rate / limit:.0%} of SGEMM's {limit:.0f}"
+    return [
+        ratio_row("paper_recipe", _total(rest, training), _total(plain_rest, stock), f"MAE {ours} against {theirs}"),
+        ratio_row("paper_recipe_training", training, stock, sustained),
+        ratio_row("paper_recipe_rest", rest, plain_rest, "stages 0-2 and 4"),
+        ratio_row("time_to_accuracy", quick, _total(start, plain, stock), f"MAE {steered} against {theirs}"),
+    ]
