@@ -54,7 +54,7 @@ def configured(
         "recording": {name: value for name, value in given.items() if value is not None},
         "array": dict(zip(("latitude_deg", "longitude_deg"), array_position or ())),
     }
-    config = validate(merged(model.config.model_dump(), {k: v for k, v in changes.items() if v}), "an option")
+    config = validate(merged(model.config.model_dump(), changes), "an option")
     return replace(model, config=config)
 
 

@@ -10,6 +10,7 @@ from typing import Any
 from hcaloc_py.errors import HcalocError
 
 PARTIAL_PREFIX = ".partial-"
+IMAGE_SUFFIXES = (".png", ".pdf", ".svg", ".jpg")
 _DATA_SUFFIXES = (".wav", ".w64", ".rf64", ".flac", ".npz", ".mat", ".scp", ".toml")
 
 
@@ -52,13 +53,14 @@ def read_json(path: Path, mend: str) -> Any:
         raise HcalocError(f"{path} is damaged ({error}). {mend}") from error
 
 
-def check_outputs(outputs: dict[Path | None, tuple[str, ...] | None], inputs: Iterable[Path | None]) -> None:
-    """Refuse, before any work, an output that lacks one of its suffixes, or that would replace an input."""
-    given = {path.resolve() for path in inputs if path}
-    for path, suffixes in outputs.items():
-        if path and path.resolve() in given:
-            raise HcalocError(f"{path} is also an input, and would be lost. Choose another name for the output.")
-        if path and suffixes and path.suffix.lower() not in suffixes:
+def check_outputs(outputs: list[tuple[Path | None, tuple[str, ...]]], inputs: Iterable[Path | None]) -> None:
+    """Refuse, before any work, an output that lacks one of its suffixes, or that would replace an input or output."""
+    taken = {path.resolve() for path in inputs if path}
+    for path, suffixes in outputs:
+        if path is None:
+            continue
+        if path.resolve() in taken or (not suffixes and path.suffix.lower() in _DATA_SUFFIXES):
+            raise HcalocError(f"{path} names an input or another output, which would be lost. Choose another name.")
+        if suffixes and path.suffix.lower() not in suffixes:
             raise HcalocError(f"{path}: its name must end in one of {', '.join(suffixes)}.")
-        if path and path.suffix.lower() in _DATA_SUFFIXES and not suffixes:
-            raise HcalocError(f"{path} is named as a recording or a config, which would be lost. Choose another name.")
+        taken.add(path.resolve())

@@ -56,6 +56,10 @@ def test_a_wrong_config_is_refused_by_its_key(load, text, message):
         load(text)
 
 
+def test_an_empty_table_leaves_that_of_the_base(load):
+    assert load(f"base = '{RECIPE}/conf/faint.toml'\n[signal]\n").signal.snr_over == "bin"
+
+
 def test_an_env_file_replaces_the_ocean_of_a_base(load):
     ocean = load(f"base = '{RECIPE}/conf/paper.toml'\nocean.file = '{KRAKEN_DATA}/pekeris100_050.env'").ocean
     assert (ocean.water_depth_m, ocean.sediment, ocean.halfspace.speed_m_s) == (100, (), 1800)

@@ -56,7 +56,7 @@ def mae(track, path=MOVING, depth_m=DEPTH_M):
 def test_a_source_at_five_metres_a_second_crosses_north(model, sound, wav):
     track = api.locate(model, wav(sound))
     assert (mae(track) < MOVING_LIMITS).all()
-    assert track["time_s"] == pytest.approx(5.461 * np.arange(8, 14), rel=0.005)
+    assert track["time_s"] == pytest.approx(5.461 * np.arange(8, 14), rel=0.001)
 
 
 def test_a_still_source(model, wav):
@@ -115,6 +115,25 @@ def test_noise_or_silence_gives_no_position(model, wav, gain):
 def test_a_source_outside_the_model_is_given_no_position(model, wav, range_km, depth_m):
     track = api.locate(model, wav(render(model.config, (70, range_km, 0, 0), depth_m, duration_s=90)))
     assert set(track["status"]) <= {"outside_model", "poor_fit"} and np.isnan(positions(track)).all()
+
+
+def test_no_position_is_given_before_a_source_starts(model, wav):
+    samples = render(model.config, MOVING, DEPTH_M, duration_s=200)
+    samples[:110_000] = render(model.config, MOVING, DEPTH_M, duration_s=110, level=0)
+    track = api.locate(model, wav(samples))
+    located = track["status"] == "ok"
+    assert not located[track["time_s"] < 110].any() and located[track["time_s"] > 135].all()
+    assert (mae({name: column[located] for name, column in track.items()}) < STILL_LIMITS).all()
+
+
+def test_a_source_far_over_the_speed_limit_is_given_no_position(model, wav):
+    assert "ok" not in api.locate(model, wav(render(model.config, (70, 14, 9, 70), 20, duration_s=90)))["status"]
+
+
+def test_simulate_replaces_its_own_file_and_no_other(sound, wav, tmp_path):
+    for _ in range(2):
+        succeeded(hcaloc("simulate", "--config", FREE, "--duration-s", 1, tmp_path / "made.wav"))
+    assert "may be a real recording" in refused(hcaloc("simulate", "--config", FREE, wav(sound[:100])))
 
 
 def test_shuffled_channels_are_given_no_position(model, sound, wav):

@@ -67,6 +67,8 @@ def test_real_casts(name, last):
         "Z;X;Y\n-70;0;10,5\n-71,25;-3;0\n-72;4;-8\n",
         "sensor,east (m),north (m),depth (m)\n3,4,-8,72\n1,0,10.5,70\n2,-3,0,71.25\n",
         "Mooring 2\nname,x,y,z,\nA,0,10.5,70,\nB,-3,0,71.25,\nC,4,-8,72,\n",
+        "id,channel,x,y,z\n907,1,0,10.5,70\n512,3,4,-8,72\n311,2,-3,0,71.25\n",
+        "id,x,y,z\n907,0,10.5,70\n311,-3,0,71.25\n512,4,-8,72\n",
         "1 0 10.5 70\n2 -3 0 71.25\n3 4 -8 72\n",
     ],
 )
@@ -103,6 +105,6 @@ def test_truth_is_interpolated_across_north_and_not_past_its_ends(saved):
 
 
 def test_gps_fixes_become_bearing_and_range(saved):
-    text = "time,lat,lon\n2024-05-17T09:30:00Z,0,0.1\n2024-05-17T09:31:00Z,0,0.2\n"
+    text = "time,lat,lon,bearing\n2024-05-17T09:30:00Z,0,0.1,7\n2024-05-17T09:31:00Z,0,0.2,7\n"
     truth = read_truth(saved(text), (0, 0), "2024-05-17T11:30:00+02:00")
     assert truth.at(np.array([30]))[0, :2] == pytest.approx([90, 6378.137 * np.radians(0.15)])

@@ -89,13 +89,14 @@ def locate(
     or covariances in a .npz or .mat.
     """
     from hcaloc_py import api
-    from hcaloc_py.files import check_outputs, write_json, write_text
+    from hcaloc_py.estimators.model import MANIFEST
+    from hcaloc_py.files import IMAGE_SUFFIXES, check_outputs, write_json, write_text
+    from hcaloc_py.kaldi.network import FINAL_MODEL
     from hcaloc_py.report import track_table
     from hcaloc_py.report.csv_text import csv_text
 
-    check_outputs(
-        {output: None, plot: (".png", ".pdf", ".svg", ".jpg"), geojson: None}, [*recording, options["config"]]
-    )
+    model_files = [options["model"] / name for name in (MANIFEST, FINAL_MODEL)] if options["model"] else []
+    check_outputs([(output, ()), (plot, IMAGE_SUFFIXES), (geojson, ())], [*recording, *model_files])
     model = _open_model(**options)
     shape = model.config.array_shape
     if geojson and (shape.vertical or model.config.array.latitude_deg is None):
@@ -157,7 +158,7 @@ def simulate(output: Path, config: Path, truth: Path | None, **options: Any) -> 
     from hcaloc_py.recipe.synthesis import synthesise
 
     truth = truth or output.with_suffix(".truth.csv")
-    check_outputs({output: (".wav", ".w64", ".rf64"), truth: None}, [config])
+    check_outputs([(output, (".wav", ".w64", ".rf64")), (truth, ())], [config])
     synthesise(config, output, truth, **options)
     click.echo(f"Wrote {output} and {truth}", err=True)
 

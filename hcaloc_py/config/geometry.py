@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+SOUND_M_S = 1500  # wherever a rough speed of sound will do
+
 _UNRESOLVED_WAVELENGTHS = 1 / 16  # an RMS extent under this tells nothing of direction
 
 

@@ -38,7 +38,7 @@ def merged(base: Document, changes: Document) -> Document:
     nested = {
         key: merged(base[key], value)
         for key, value in changes.items()
-        if isinstance(value, dict) and value and isinstance(base.get(key), dict)
+        if isinstance(value, dict) and isinstance(base.get(key), dict)
     }
     removed = {key for key, value in changes.items() if value is False and isinstance(base.get(key), dict)}
     return {key: value for key, value in (base | changes | nested).items() if key not in removed}

@@ -51,7 +51,7 @@ def read_named_files(document: Document, origin: Path, read_env: OceanReader) ->
     for key, container, index in _slots(document):
         if isinstance(name := container[index], _Name):
             paths[key] = ((data_dir or name.config.parent) / Path(name.text).expanduser()).resolve()
-            if not paths[key].exists():
+            if not paths[key].exists() and not key.endswith("extra_data"):  # `hcaloc prepare` may be making it
                 raise HcalocError(f"{name.config}: {key}: there is no {paths[key]}. Mend the name, or set data_dir.")
             container[index] = str(paths[key])
 

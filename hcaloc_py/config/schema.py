@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import AfterValidator, Field, StrictInt, model_validator
 
-from hcaloc_py.config.geometry import ArrayShape
+from hcaloc_py.config.geometry import SOUND_M_S, ArrayShape
 from hcaloc_py.config.ocean import HydrophoneArray, Ocean, Section, Uncertainty
 
 System = Literal["paper", "mfp", "focalized", "steered", "refined", "tracked", "bound"]
@@ -74,6 +74,11 @@ class Source(Section):
     depth_m: Limits = (3.5, 35)
     max_speed_m_s: float = Field(5, ge=0, le=30)
     max_depth_rate_m_s: float = Field(0.05, ge=0, le=2)
+
+    @property
+    def limits(self) -> np.ndarray:
+        """(2, 3): the lowest and the highest azimuth, range and depth."""
+        return np.transpose([(0, 360), self.range_km, self.depth_m])
 
 
 class Tracks(Section):
@@ -162,6 +167,7 @@ class Measured(Section):
 
     files: tuple[str, ...] = Field(min_length=1)
     truth: str | dict[Literal["azimuth_deg", "range_km", "depth_m"], float]
+    start: str | None = None  # when the recording starts, if the truth has clock times
 
     @property
     def paths(self) -> list[Path]:
@@ -190,7 +196,7 @@ class Config(Section):
 
     @property
     def array_shape(self) -> ArrayShape:
-        return ArrayShape.of(self.array.offsets_m, 1500 / self.signal.tones_hz[-1])
+        return ArrayShape.of(self.array.offsets_m, SOUND_M_S / self.signal.tones_hz[-1])
 
     @property
     def top_speed_m_s(self) -> float:
@@ -236,7 +242,7 @@ class Config(Section):
             ocean.halfspace.speed_m_s - spread.seabed_speed_m_s > min(speed for _, speed in ocean.sound_speed),
             "ocean.halfspace.speed_m_s: less its uncertainty, it must exceed the water's, or no mode is trapped",
         )
-        wavelength_m = 1500 / self.signal.tones_hz[-1]
+        wavelength_m = SOUND_M_S / self.signal.tones_hz[-1]
         require(
             ocean.water_depth_m + sum(layer.thickness_m for layer in ocean.sediment)
             <= MAX_WAVELENGTHS_DEEP * wavelength_m,
@@ -263,7 +269,7 @@ class Config(Section):
             "systems: `bound` is for simulated tracks; remove it, or remove [measured]",
         )
         # The search grid has about a cell each 15 wavelengths in range and each wavelength in depth.
-        wavelength_m = 1500 / signal.tones_hz[-1]
+        wavelength_m = SOUND_M_S / signal.tones_hz[-1]
         cells = 1000 * np.ptp(self.source.range_km) / 15 * np.ptp(self.source.depth_m) / wavelength_m**2
         require(
             cells * self.ocean.water_depth_m / wavelength_m <= MAX_SEARCH_VALUES,

@@ -9,6 +9,7 @@ from hcaloc_py.errors import HcalocError
 
 _WATER_SPEEDS_M_S = (1350, 1700)
 _SPEED_UNITS = {"ms": 1, "kms": 1000, "fts": 0.3048}
+_SENSOR_NUMBER = "(sensor|hydrophone|element|phone)(id|no|number)?|id|no"
 _MAX_PROFILE_POINTS = 1000
 
 
@@ -17,20 +18,26 @@ def _downward(depths: np.ndarray) -> np.ndarray:
     return -depths if np.nanmedian(depths) < 0 else depths
 
 
+def _counting(table: Table, column: int) -> np.ndarray | None:
+    """The column, if it counts the sensors in some order. Serial numbers and names do not."""
+    if not all(map(str.isdigit, table.texts(column))):
+        return None
+    numbers = table.numbers(column)
+    return numbers if np.ptp(numbers) < 2 * len(numbers) else None
+
+
 def read_positions(path: Path) -> list[list[float]]:
     """x (east), y (north) and depth in metres, for each sensor in order."""
     table = read_table(path)
     numbers = None
     if table.header:
         columns = [table.column(names, METRES) for names in ("x|east(ing)?|xeast", "y|north(ing)?|ynorth", "z?depth|z")]
-        if numbering := table.find("(sensor|hydrophone|element|phone)(id|no|number)?|id|no") or table.find(
-            "channel|ch"
-        ):
-            numbers = table.numbers(numbering[0]) if all(map(str.isdigit, table.texts(numbering[0]))) else None
+        numbering = table.find("(channel|ch)(no|number)?") or table.find(_SENSOR_NUMBER)
+        numbers = _counting(table, numbering[0]) if numbering else None
     else:
         columns = [table.numbers(index) for index in range(max(0, table.width - 3), table.width)]
         if table.width == 4 and all(map(str.isdigit, table.texts(0))) and len(set(table.texts(0))) == len(table.rows):
-            numbers = table.numbers(0)
+            numbers = _counting(table, 0)
         elif table.width > 4 or (table.width == 4 and not table.texts(0)[0][:1].isalpha()):
             columns = []
     found = [column for column in columns if column is not None]
@@ -81,8 +88,8 @@ def _untitled_profile(table: Table) -> tuple[np.ndarray, np.ndarray]:
     low, high = _WATER_SPEEDS_M_S
     is_speed = [bool(np.mean((low <= column) & (column <= high)) > 0.8) for column in columns]
     others = [column for column, speed in zip(columns, is_speed) if not speed]
-    # A scan count or a pressure also starts near zero and only rises.
-    like_depth = [c for c in others[1:] if (np.diff(c) > 0).all() and abs(c[0]) < 0.2 * c[-1]]
+    # A scan count or a pressure also starts near zero and rises to its peak.
+    like_depth = [c for c in others[1:] if (np.diff(c[: c.argmax() + 1]) > 0).all() and abs(c[0]) < 0.2 * c.max()]
     if sum(is_speed) != 1 or not others or like_depth:
         raise HcalocError(
             f"{table.path}: with no header, cannot tell which columns are depth in m and sound speed in m/s. "

@@ -5,6 +5,8 @@ from enum import IntEnum
 
 import numpy as np
 
+from hcaloc_py.config.geometry import SOUND_M_S
+
 
 class Status(IntEnum):
     OK = 0
@@ -43,7 +45,7 @@ class Estimates:
     @property
     def lead_deg(self) -> np.ndarray:
         """How far the source has moved on, clockwise, while its sound travelled."""
-        return np.degrees(self.crossing_m_s / 1500)
+        return np.degrees(self.crossing_m_s / SOUND_M_S)
 
     def select(self, rows: slice | np.ndarray) -> "Estimates":
         return Estimates(*(part[rows] for part in vars(self).values()))

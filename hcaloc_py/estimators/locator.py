@@ -13,7 +13,7 @@ from hcaloc_py.estimators.estimates import Estimates, Status
 from hcaloc_py.estimators.model import Model
 from hcaloc_py.estimators.systems import Estimator
 from hcaloc_py.sensing.inputs import Recording
-from hcaloc_py.sensing.snapshots import Block
+from hcaloc_py.sensing.snapshots import Block, jumps
 
 _MAX_THREADS = 3  # each holds a block, so this bounds memory
 
@@ -36,8 +36,8 @@ def locate_recording(model: Model, recording: Recording) -> tuple[np.ndarray, Es
         times_s, parts = zip(*_each_block(estimator, recording))
     joined = np.concatenate(times_s)
     # The smoother takes rows as equally spaced, so a jump in time starts a new track.
-    jumps = np.flatnonzero(abs(np.diff(joined) / recording.step_s - 1) > 0.02) + 1
-    estimates, runs = Estimates.joined(list(parts)), np.split(np.arange(len(joined)), jumps)
+    starts = np.flatnonzero(jumps(joined, recording.step_s)) + 1
+    estimates, runs = Estimates.joined(list(parts)), np.split(np.arange(len(joined)), starts)
     return joined, Estimates.joined([estimator.finish(estimates.select(rows), recording.span) for rows in runs])
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hcaloc_py.config.geometry import SOUND_M_S
 from hcaloc_py.config.schema import Config
 from hcaloc_py.estimators.adaptive import adaptive
 from hcaloc_py.estimators.estimates import Estimates, Status
@@ -33,6 +34,7 @@ _CANDIDATES = 3
 _RIVAL_SHARE = 0.85  # a coarse peak this high, against the highest, may still turn out the best
 _NETWORK_ERROR_SHARE = 0.5  # its validation errors include fainter sources than the usual one
 _TONE_DELAY_SHARE, _BAND_DELAY_SHARE = 0.25, 0.7
+_SPEED_MARGIN = 1.4  # beyond this, tones are no longer followed
 _BLOCK_CELLS = 2**21
 _OCEAN_LIMIT = 1.1  # the surrogate holds a little beyond the family
 _BEYOND_RANGE = (0.3, 2.5)  # how far outside its limits a source is looked for, as factors on them
@@ -107,7 +109,7 @@ class MatchedField:
 
         frame_s, parameters = config.signal.frame_s, self.waveguide.parameter_count
         step_m, sink_m = config.top_speed_m_s * frame_s, config.source.max_depth_rate_m_s * frame_s
-        stretch = (config.top_speed_m_s / 1500 + CLOCK_ERROR) * snapshots.measured
+        stretch = (config.top_speed_m_s / SOUND_M_S + CLOCK_ERROR) * snapshots.measured
         spread = np.array([1e3, 1e4, 1e5, step_m / 2, step_m / 2, sink_m / 4, stretch / 2, *[0.7] * parameters])
         near_km, far_km = self._wide_range_km
         high = np.array([np.inf, far_km, self.waveguide.max_depth_m, 2 * step_m, 2 * step_m, 2 * sink_m, 2 * stretch])
@@ -160,7 +162,7 @@ class MatchedField:
     def _stretches(self, scene: Scene) -> np.ndarray:
         """Doppler stretches the wavenumbers along the array. On a line, so does the scan's error in bearing."""
         needed = scene.snapshots.measured or not self.steering.isotropic
-        most = max(self.config.top_speed_m_s / 1500, 0.003) * needed
+        most = max(self.config.top_speed_m_s / SOUND_M_S, 0.003) * needed
         steps = int(np.rint(most * self.steering.top_wavenumber * self.steering.radius_m / 0.8))
         return np.arange(-steps, steps + 1) * most / (steps + 0.5)
 
@@ -216,7 +218,7 @@ class MatchedField:
             fit.take(rows, climb(problem.select(rows), fit.states[rows], iterations), slice(None))
 
         status = np.select(
-            [~misfit.detected, misfit.poor, outside | self._beyond_limits(fit)],
+            [~misfit.detected, misfit.poor, outside | self._beyond_limits(fit) | self._too_fast(fit)],
             [Status.NO_SOURCE, Status.POOR_FIT, Status.OUTSIDE_MODEL],
             Status.OK,
         )
@@ -233,8 +235,15 @@ class MatchedField:
         """A source moves while its sound travels. Tones give nearly its present range, and a band an older one."""
         moved = _TONE_DELAY_SHARE * abs(fit.states[:, STRETCH])
         if snapshots.measured and snapshots.span > 1 and snapshots.count > 1:
-            moved = _BAND_DELAY_SHARE * abs(fit.states[:, VELOCITY.start + 1]) / (1500 * self.config.signal.frame_s)
+            moved = (
+                _BAND_DELAY_SHARE * abs(fit.states[:, VELOCITY.start + 1]) / (SOUND_M_S * self.config.signal.frame_s)
+            )
         return (moved * fit.states[:, 1])[:, None] * [0, 1, 0]
+
+    def _too_fast(self, fit: Fit) -> np.ndarray:
+        level = slice(VELOCITY.start, VELOCITY.start + 2)
+        least = (abs(fit.states) - 3 * np.sqrt(np.einsum("wss->ws", fit.covariance())))[:, level].clip(0)
+        return np.hypot(*least.T) > _SPEED_MARGIN * self.config.top_speed_m_s * self.config.signal.frame_s
 
     def _beyond_limits(self, fit: Fit) -> np.ndarray:
         low, high = np.transpose([self.config.source.range_km, self.config.source.depth_m])

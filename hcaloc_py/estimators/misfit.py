@@ -6,6 +6,7 @@ import numpy as np
 
 from hcaloc_py.estimators.fit import OCEAN, Fit, Problem
 from hcaloc_py.features.conditioning import TINY, Levels, power
+from hcaloc_py.features.windows import Windows
 
 _SIGNIFICANT = 3.0  # standard deviations
 _DETECTED = 8.0  # deflection; the best of all positions in noise alone reaches about 6
@@ -13,6 +14,8 @@ _DETECTED = 8.0  # deflection; the best of all positions in noise alone reaches 
 _IMPERFECT = 0.003
 _BEYOND_FAMILY = 0.02
 _POOR = 0.25
+_MISSED = 0.5
+_WEAKER_HALF = 0.3  # of the other half's signal
 _UNVERIFIABLE = 0.02  # with noise this large in the unexplained share, a wrong peak can pass as right
 _OCEAN_ERRORS = 4  # a wrong ocean acts as about this many independent errors, however many frequencies there are
 
@@ -27,10 +30,11 @@ class Misfit:
     per_dimension: np.ndarray  # `certain_share` in each direction that the error may lie in
     deflection: np.ndarray  # beam power over noise, in the standard deviations of noise alone
     ocean_share: np.ndarray  # the part of `certain_share` that lies among the modes, as a wrong ocean's does
+    one_sided: np.ndarray  # the source starts or stops, so that the window's centre would be extrapolated to
 
     @property
     def detected(self) -> np.ndarray:
-        return self.deflection > _DETECTED
+        return (self.deflection > _DETECTED) & ~self.one_sided
 
     @property
     def poor(self) -> np.ndarray:
@@ -59,8 +63,11 @@ class Misfit:
 def assess(problem: Problem, states: np.ndarray, levels: Levels, count: int) -> Misfit:
     """`count` is the number of independent snapshots behind each frame."""
     parts = [_powers(problem.select(rows), states[rows], count) for rows in problem.blocks()]
-    beam, leak, total = np.concatenate(parts, axis=1) / count
     windows, others = problem.windows, problem.live.sum() - 1
+    powers = np.concatenate(parts, axis=1) / count
+    beam, leak, steady, total = np.einsum(
+        "cwmf,wm->cwf", powers, windows.present / windows.present.sum(axis=1, keepdims=True)
+    )
     samples = count * windows.present.sum(axis=1)
     in_beams, noise = windows.mean(levels.in_beams), windows.mean(levels.noise)
     weights = problem.weights / (np.sum(problem.weights * problem.signal, axis=1, keepdims=True) / count + TINY)
@@ -85,12 +92,29 @@ def assess(problem: Problem, states: np.ndarray, levels: Levels, count: int) -> 
     # Of what sensors scatter, some falls among the modes by chance.
     among_modes = np.maximum(certain - 2 * (scattered - certain).clip(0) * spare.mean() / others, 0)
     share, certain = np.maximum(share, scattered), np.maximum(certain, scattered)
+    # A fit that has missed the source cannot follow its phase, and leaves it steady from frame to frame.
+    missed = np.sqrt((steady - (total - beam) ** 2 / others * (1 + _SIGNIFICANT / np.sqrt(samples[:, None]))).clip(0))
+    missed = np.median(missed / (missed + (beam - noise).clip(0) + TINY), axis=1)
+    share, certain = (np.maximum(each, missed * (missed > _MISSED)) for each in (share, certain))
     deflection = np.sum(beam / noise - 1, axis=1) * np.sqrt(samples / beam.shape[1])
-    return Misfit(share.clip(0, 1), certain, sigma, per_dimension, deflection, among_modes)
+    one_sided = _one_sided(windows, powers[0] / noise[:, None], count)
+    return Misfit(share.clip(0, 1), certain, sigma, per_dimension, deflection, among_modes, one_sided)
+
+
+def _one_sided(windows: Windows, beam_snr: np.ndarray, count: int) -> np.ndarray:
+    """Whether, by (window, member, frequency) beam power over noise, one half of a window lacks the source."""
+    halves = windows.present * np.array([windows.times <= 0, windows.times >= 0])[:, None]
+    frames = halves.sum(axis=2)
+    signal = np.sum(halves * (beam_snr.mean(axis=2) - 1), axis=2) / np.maximum(frames, 1)
+    chance = (count * beam_snr.shape[2] * np.maximum(frames.min(axis=0), 1)) ** -0.5
+    return signal.min(axis=0) + chance < _WEAKER_HALF * signal.max(axis=0)
 
 
 def _powers(problem: Problem, states: np.ndarray, count: int) -> np.ndarray:
-    """(3, window, frequency): power along the replica, power off it that follows the source, and all power."""
+    """(4, window, member, frequency) powers.
+
+    They are: along the replica; off it, in step with the source; off it and steady, squared; and all.
+    """
     windows = problem.windows
     values = problem.values[windows.frames.ravel()]
     replicas = problem.unit_replicas(states)
@@ -98,9 +122,9 @@ def _powers(problem: Problem, states: np.ndarray, count: int) -> np.ndarray:
     beam = power(source[:, :, 0]).astype(float)
     size = np.sqrt(beam + TINY).astype(np.float32)[..., None]
     rest = np.vecdot(source, values) / size - replicas * size
-    leak = power(rest)
+    leak, steady = power(rest), np.zeros_like(beam)
     if count == 1:  # one snapshot is always in step with itself, so compare it with the frame before
         follows = (np.diff(windows.frames, prepend=windows.frames[:, :1]) * windows.present).reshape(-1, 1)
-        leak = np.vecdot(rest, np.roll(rest, 1, axis=0)).real * follows
-    powers = np.array([beam, leak, power(values, axis=(2, 3))]).reshape(3, *windows.present.shape, -1)
-    return np.einsum("cwmf,wm->cwf", powers, windows.present / windows.present.sum(axis=1, keepdims=True))
+        overlap = np.vecdot(rest, np.roll(rest, 1, axis=0)).astype(complex) * follows
+        leak, steady = overlap.real, abs(overlap) ** 2
+    return np.array([beam, leak, steady, power(values, axis=(2, 3))]).reshape(4, *windows.present.shape, -1)

@@ -73,7 +73,7 @@ def write_manifest(folder: Path, system: str, config: Config, curve: list[dict],
         "crc32": {name: _checksum(folder / name) for name in _contents(system)},
         "config": config.model_dump(exclude={"conditions", "measured"}),
         "learning_curve": curve,
-        "training": training if curve else None,
+        "training": training,
     }
     write_json(folder / MANIFEST, manifest)
     return [folder / name for name in (MANIFEST, *_contents(system))]

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from hcaloc_py.config.geometry import SOUND_M_S
 from hcaloc_py.config.schema import Config
 from hcaloc_py.features.bearing import BearingScan
 from hcaloc_py.features.conditioning import TINY, power
@@ -69,7 +70,7 @@ class ExampleMaker:
     def _batch(self, rng: np.random.Generator, pool: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         config, signal, source = self.config, self.config.signal, self.config.source
         recorded = rng.random() < config.steered.recording_share
-        low, high = np.transpose([(0, 360), source.range_km, source.depth_m])
+        low, high = source.limits
         # A little beyond the limits, so that sources at the limits are not pulled inward.
         margin = np.minimum(0.02 * (high - low), low / 2)
         positions = rng.uniform(low - margin, high + margin, (count, 3))
@@ -77,7 +78,7 @@ class ExampleMaker:
         oceans = rng.uniform(-1, 1, (count, self.waveguide.parameter_count))
         outward_m_s = config.top_speed_m_s * rng.random(count) * np.cos(rng.uniform(0, np.pi, count))
         # The stretch of a real moving source follows its speed. Other renderings, and clocks, differ.
-        stretch = recorded * config.top_speed_m_s / 1500 * rng.uniform(-1, 1, count)
+        stretch = recorded * config.top_speed_m_s / SOUND_M_S * rng.uniform(-1, 1, count)
 
         times = np.arange(-CONTEXT, CONTEXT + 1)
         path = np.repeat(positions[:, None], len(times), axis=1)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from hcaloc_py.config.geometry import SOUND_M_S
 from hcaloc_py.config.schema import Config
 from hcaloc_py.ocean.field import along_and_across, phasor
 from hcaloc_py.sensing.snapshots import Snapshots
@@ -47,7 +48,7 @@ class PaperFeatures:
         self.eigenvectors = config.paper.eigenvectors
         self.references = np.eye(config.array.count, 1, dtype=np.complex64)[None]
         if config.paper.phase == "centre":
-            wavelengths = np.hypot(*config.array.offsets_m.T).max() * config.signal.tones_hz[-1] / 1500
+            wavelengths = np.hypot(*config.array.offsets_m.T).max() * config.signal.tones_hz[-1] / SOUND_M_S
             bearings = 360 * int(wavelengths / 15 + 1)  # at least two to a beamwidth
             self.references = plane_waves(config, np.arange(bearings) * 360 / bearings)
 

@@ -18,11 +18,6 @@ def _beam_powers(steering: Steering) -> np.ndarray:
     return steering.beam_powers[:, :_MAX_BEAMS]
 
 
-def steered_dimension(steering: Steering) -> int:
-    counts = np.count_nonzero(_beam_powers(steering), axis=1)
-    return int(np.sum(counts**2 + 2)) + 5
-
-
 def beam_statistics(
     steering: Steering, values: np.ndarray, azimuth_deg: np.ndarray, range_km: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pelagic
 
+from hcaloc_py.config.geometry import SOUND_M_S
 from hcaloc_py.config.ocean import Ocean
 from hcaloc_py.errors import HcalocError
 
@@ -46,7 +47,7 @@ def _media(ocean: Ocean, frequency_hz: float) -> list[tuple[int, list[Row]]]:
             ]
         )
     # KRAKEN's own mesh puts the field 2% off at 18.5 km: shapes and losses come from the first mesh alone.
-    step_m = min(1500 / frequency_hz / 100, max(0.1, ocean.water_depth_m / 4000))
+    step_m = min(SOUND_M_S / frequency_hz / 100, max(0.1, ocean.water_depth_m / 4000))
     return [(max(10, int(np.ceil((rows[-1][0] - rows[0][0]) / step_m))), rows) for rows in media]
 
 

@@ -7,6 +7,7 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
+from hcaloc_py.config.geometry import SOUND_M_S
 from hcaloc_py.config.schema import Config, Source
 from hcaloc_py.errors import HcalocError
 from hcaloc_py.ocean import kraken
@@ -34,7 +35,7 @@ def solve_waveguide(
     frequencies = config.signal.tones_hz if frequencies_hz is None else frequencies_hz
     ocean = perturbed(config.ocean, offsets)
     deepest_m = config.ocean.water_depth_m - config.uncertainty.water_depth_m
-    count = max(4, int(np.ceil(deepest_m * frequencies.max() / 1500 * _DEPTHS_PER_WAVELENGTH)) + 1)
+    count = max(4, int(np.ceil(deepest_m * frequencies.max() / SOUND_M_S * _DEPTHS_PER_WAVELENGTH)) + 1)
     grid, step_m = np.linspace(0, deepest_m, count, retstep=True)
     depths = np.concatenate([grid, sensor_depths_m(config.ocean, config.array, offsets)])
     solved = [kraken.solve(ocean, frequency, depths) for frequency in frequencies]
@@ -134,7 +135,7 @@ def _regress(source: Source, solved: list[Waveguide], terms: np.ndarray, exponen
 def _field_error(config: Config, surrogate: Waveguide, oceans: np.ndarray, truths: list[Waveguide]) -> float:
     """The sine of the angle between the two fields across the array: no estimator sees a common factor."""
     source, offsets_m = config.source, config.array.offsets_m
-    low, high = np.transpose([(0, 360), source.range_km, source.depth_m])
+    low, high = source.limits
     sources = Sources.at(np.random.default_rng(0).uniform(low, high, (64, 3)))
     misfits = []
     for ocean, truth in zip(oceans, truths):

@@ -11,7 +11,7 @@ from hcaloc_py import api
 from hcaloc_py.config.load import under_condition
 from hcaloc_py.config.schema import Config
 from hcaloc_py.estimators.bound import bound
-from hcaloc_py.estimators.estimates import Estimates
+from hcaloc_py.estimators.estimates import Estimates, Status
 from hcaloc_py.estimators.locator import locate_recording
 from hcaloc_py.estimators.model import load_waveguide
 from hcaloc_py.estimators.systems import Estimator
@@ -130,11 +130,12 @@ def _measured(experiment: Experiment, system: str) -> Decoded:
     recordings = open_recordings(measured.paths, model.config)
     for number, (name, recording) in enumerate(recordings.items(), 1):
         times_s, estimates = locate_recording(model, recording)
+        estimates.positions[estimates.status == Status.NO_SOURCE] = np.nan
         if isinstance(measured.truth, dict):
             stated: dict = measured.truth
             truth = np.tile([stated.get(column, np.nan) for column in POSITION_COLUMNS], (len(times_s), 1))
         else:
-            table = read_truth(Path(measured.truth), model.config.array.position)
+            table = read_truth(Path(measured.truth), model.config.array.position, measured.start)
             truth = truth_of({"time_s": times_s, "recording": np.full(len(times_s), name)}, table)
             truth[:, 0] -= table.from_gps * np.nan_to_num(estimates.lead_deg)
         parts.append(_rows(f"measured-{number:05d}", times_s, truth, estimates))

@@ -74,9 +74,6 @@ class Options:
     train_data: str | None = None
     test_data: str | None = None
 
-    def of_training(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "test_data"}
-
 
 @dataclass(frozen=True)
 class Experiment:
@@ -108,10 +105,10 @@ class Experiment:
     def waveguide_path(self) -> Path:
         return self.exp / "modes" / "waveguide.npz"
 
-    def claim(self, config_path: Path, versions: dict[str, str]) -> None:
+    def claim(self, config_path: Path, versions: dict[str, str], trains: bool) -> None:
         """Record the resolved config and what it runs on, unless the name is another config's."""
         record, source = self.exp / "config.json", os.path.relpath(config_path.resolve())
-        config = self.config.model_dump(mode="json")
+        config, options = self.config.model_dump(mode="json"), vars(self.options)
         if record.exists():
             owner = read_json(record, "Delete it and run again.")
             if owner["source"] != source and owner["config"] != config:
@@ -119,7 +116,9 @@ class Experiment:
                     f"{config_path}: {self.exp} already holds the experiment of {owner['source']}. Rename this "
                     f"config, or delete {self.exp.resolve()} if you no longer need it."
                 )
-        write_json(record, {"source": source, "config": config, "options": vars(self.options), "versions": versions})
+            if not trains:  # other stages are not told how the networks were trained
+                options = owner.get("options", {}) | {"test_data": self.options.test_data}
+        write_json(record, {"source": source, "config": config, "options": options, "versions": versions})
 
     @contextmanager
     def locked(self) -> Iterator[None]:

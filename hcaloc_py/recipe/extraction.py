@@ -52,7 +52,8 @@ def make_features(experiment: Experiment, queue: Queue) -> None:
         for folder in folders.values():
             _gather(folder, queue.jobs)
             write_description(folder, network, experiment.config)
-        product.commit([path for folder in folders.values() for path in folder.glob("feats.*")])
+        made = [path for folder in folders.values() for path in folder.glob("*" if network == "steered" else "feat*")]
+        product.commit([path for path in made if path.is_file() and not path.name.startswith(".")])
 
 
 def _gather(folder: Path, jobs: int) -> None:

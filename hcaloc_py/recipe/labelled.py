@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from hcaloc_py.config.geometry import SOUND_M_S
 from hcaloc_py.errors import HcalocError
 from hcaloc_py.estimators.locator import estimator_for
 from hcaloc_py.estimators.model import NETWORK_OF, Model
@@ -61,7 +62,7 @@ def _labelled_runs(
     times_s = block.times_s if network == "paper" else block.frame_times_s[frames]
     positions = truth.at(times_s, name)
     if truth.from_gps:  # sound arrives from where the source was
-        positions[:, 0] = truth.at(times_s - np.nan_to_num(positions[:, 1]) / 1.5, name)[:, 0]
+        positions[:, 0] = truth.at(times_s - np.nan_to_num(1000 * positions[:, 1]) / SOUND_M_S, name)[:, 0]
     if config.array_shape.vertical:
         positions[:, 0] = 0
     if network == "paper":
@@ -71,7 +72,7 @@ def _labelled_runs(
         oceans = np.zeros((len(frames), estimator.model.waveguide.parameter_count))
         features = scene.steered_features()[frames]
         targets = Targets(config, scene.steering).encode(positions, oceans, scene.bearings.azimuth_deg[frames])
-    low, high = np.transpose([(0, 360), config.source.range_km, config.source.depth_m])
+    low, high = config.source.limits
     usable = np.flatnonzero(((low <= positions) & (positions <= high)).all(axis=1))
     for rows in np.split(usable, np.flatnonzero(np.diff(usable) > 1) + 1):
         if len(rows):

@@ -62,7 +62,7 @@ def make_modes(experiment: Experiment, queue: Queue) -> None:
             stem = f"f{frequency:08.3f}hz".replace(".", "_")
             write_text(folder / f"{stem}.env", kraken.env_text(config.ocean, frequency, *depths))
             write_text(folder / f"{stem}.flp", kraken.flp_text(config.source.range_km, *depths))
-        product.commit([experiment.waveguide_path])
+        product.commit([experiment.waveguide_path, *folder.glob("f*hz.env"), *folder.glob("f*hz.flp")])
         counts = waveguide.mode_counts
         print(f"  {counts.min()} to {counts.max()} modes a frequency; .env files are in {folder}")
         if waveguide.parameter_count:

@@ -90,7 +90,7 @@ def decoded(experiment: Experiment, test_set: str, system: str) -> Product:
     elif config.measured:
         truth = config.measured.truth
         files = config.measured.paths + ([Path(truth)] if isinstance(truth, str) else [])
-        settings["measured"] = {"truth": truth, "files": file_states(files)}
+        settings["measured"] = {"truth": truth, "start": config.measured.start, "files": file_states(files)}
     stamp = decoded_path(experiment, test_set, system).with_name(f".{system}.json")
     return Product(4, f"{system} on {test_set}", stamp, settings)
 

@@ -129,7 +129,9 @@ def _figures(
                 result_figures.paper_figure(shown),
             )
     estimators = {system: results for system, results in test.items() if system != "bound"}
-    if estimators and len(next(iter(estimators.values())).truth) >= 20:
+    if estimators and all(
+        np.isfinite(each.positions + each.truth).any(axis=1).sum() >= 20 for each in estimators.values()
+    ):
         errors = {system: abs(r.positions - r.truth) for system, r in estimators.items()}
         for system, each in estimators.items():
             errors[system][:, 0] = abs(config.array_shape.difference_deg(each.positions[:, 0], each.truth[:, 0]))

@@ -32,6 +32,21 @@ def _open(config_path: Path, options: Options) -> Experiment:
     return Experiment(experiment_name(config_path), load_config(config_path), options)
 
 
+def _check_user_data(experiment: Experiment) -> None:
+    config, chosen = experiment.config, experiment.options.train_data
+    for folder in (*config.paper.network.extra_data, *config.steered.network.extra_data, *filter(None, [chosen])):
+        from hcaloc_py.recipe.training import network_of_data
+
+        network_of_data(experiment, Path(folder))
+    if config.measured:
+        from hcaloc_py.scoring.truth import read_truth
+        from hcaloc_py.sensing.inputs import open_recordings
+
+        open_recordings(config.measured.paths, config)
+        if isinstance(config.measured.truth, str):
+            read_truth(Path(config.measured.truth), config.array.position, config.measured.start)
+
+
 def check_run(config_path: Path, first: int, last: int, queue: Queue, options: Options) -> None:
     experiment = _open(config_path, options)
     if not queue.local and any(character.isspace() for character in str(Path.cwd())):
@@ -41,6 +56,7 @@ def check_run(config_path: Path, first: int, last: int, queue: Queue, options: O
         install.require_gpu()
     elif options.use_gpu:
         queue.run(experiment.logs / "gpu", ["gpu", experiment.name, "check"], gpu=True)
+    _check_user_data(experiment)
     require_inputs(experiment, first)
     check_disk(experiment, first, last)
     install.ensure_installed(options.use_gpu)
@@ -53,7 +69,7 @@ def run_stage(number: int, config_path: Path, queue: Queue, options: Options) ->
     experiment, start = _open(config_path, options), time.monotonic()
     with experiment.locked():
         require_inputs(experiment, number)
-        experiment.claim(config_path, versions())
+        experiment.claim(config_path, versions(), trains=number == 3)
         print(f"Stage {number}: {STAGES[number]}", flush=True)
         module, function = _RUNNERS[number]
         getattr(import_module(f"hcaloc_py.recipe.{module}"), function)(experiment, queue)

@@ -1,6 +1,7 @@
 """Write a rendered recording and its truth."""
 
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,14 @@ from hcaloc_py.ocean.checked_config import load_config
 from hcaloc_py.report.csv_text import csv_text
 from hcaloc_py.sensing.render import Passage, Renderer
 
+_COMMENT = "Simulated by hcaloc"
 _MAX_WAV_BYTES = 2**32 - 2**16
+
+
+def _is_ours(path: Path) -> bool:
+    with suppress(soundfile.LibsndfileError), soundfile.SoundFile(path) as sound:
+        return sound.comment == _COMMENT
+    return False
 
 
 def synthesise(
@@ -29,6 +37,8 @@ def synthesise(
     seed: int,
     **course: float,
 ) -> None:
+    if output.is_file() and output.stat().st_size and not _is_ours(output):
+        raise HcalocError(f"{output} exists, and may be a real recording. Delete it, or choose another name.")
     config = load_config(config_path)
     if snr_db is not None:
         config = config.model_copy(update={"signal": config.signal.model_copy(update={"snr_db": snr_db})})
@@ -52,6 +62,8 @@ def synthesise(
     with replacing(output) as scratch:
         try:
             with soundfile.SoundFile(scratch, "w", rate_hz, config.array.count, "PCM_16", format=kind) as sound:
+                if kind != "W64":  # which has no place for text
+                    sound.comment = _COMMENT
                 for chunk in renderer.chunks():
                     sound.write(np.rint(chunk.clip(-1, 1) * 32767).astype(np.int16))
         except soundfile.LibsndfileError as error:

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from hcaloc_py.errors import HcalocError
 from hcaloc_py.estimators import steered
-from hcaloc_py.estimators.model import NETWORK_OF, WAVEGUIDE_FILE, write_manifest
+from hcaloc_py.estimators.model import MANIFEST, NETWORK_OF, WAVEGUIDE_FILE, write_manifest
 from hcaloc_py.features.eigenvectors import flip_signs
-from hcaloc_py.files import replacing
+from hcaloc_py.files import read_json, replacing
 from hcaloc_py.kaldi.datadir import read_description
 from hcaloc_py.kaldi.jobs import Queue
 from hcaloc_py.kaldi.network import FINAL_MODEL, Layout
@@ -62,24 +62,27 @@ def trainer_for(experiment: Experiment, network: str) -> Trainer:
     return Trainer(folder, f"{network}.network", settings, layout, config.seed, train_dirs, folders["valid"], augment)
 
 
-def _checkpoints(experiment: Experiment, network: str) -> Product:
-    options, chosen = experiment.options, _chosen_data(experiment, network)
+def _method(experiment: Experiment, system: str) -> dict:
+    """How the options of run.sh depart from the usual training of this system's network."""
+    if system not in NETWORK_OF:
+        return {}
+    options, chosen = experiment.options, _chosen_data(experiment, NETWORK_OF[system])
     method = {
-        "--trainer": options.trainer if options.trainer == "stock" else None,
-        "--train-jobs": options.train_jobs if options.train_jobs > 1 else None,
+        "--trainer": options.trainer == "stock" and options.trainer,
+        "--train-jobs": options.train_jobs > 1 and options.train_jobs,
         "--train-data": chosen and products.file_states([chosen / "feats.scp"]),
     }
-    stamp = experiment.exp / network / "train" / ".stamp.json"
-    return Product(3, network, stamp, products.training_settings(experiment, network) | method)
+    return {option: value for option, value in method.items() if value}
 
 
 def make_models(experiment: Experiment, queue: Queue) -> None:
     wanted = products.of_stage(experiment, 3)
     # Later stages take a model however it was trained, so a change of method is looked for here.
     for product in wanted:
-        network = NETWORK_OF.get(product.stamp.parent.name)
-        checkpoints = network and _checkpoints(experiment, network)
-        if checkpoints and checkpoints.stamp.exists() and checkpoints.fault():
+        folder = product.stamp.parent
+        if not product.fault() and read_json(folder / MANIFEST, "Delete it.").get("training") != _method(
+            experiment, folder.name
+        ):
             product.withdraw()
     for product in experiment.stale(wanted):
         experiment.begin(product)
@@ -91,12 +94,14 @@ def make_models(experiment: Experiment, queue: Queue) -> None:
         for name, source in sources.items():
             with replacing(folder / name) as scratch:
                 shutil.copyfile(source, scratch)
-        product.commit(write_manifest(folder, folder.name, experiment.config, curve, experiment.options.of_training()))
+        product.commit(write_manifest(folder, folder.name, experiment.config, curve, _method(experiment, folder.name)))
 
 
 def _trained(experiment: Experiment, network: str, queue: Queue) -> Trainer:
     """Train what epochs remain. Checkpoints from other settings are discarded."""
-    trainer, checkpoints = trainer_for(experiment, network), _checkpoints(experiment, network)
+    trainer = trainer_for(experiment, network)
+    settings = products.training_settings(experiment, network) | _method(experiment, network)
+    checkpoints = Product(3, network, trainer.folder / ".stamp.json", settings)
     if checkpoints.fault():
         checkpoints.withdraw()
         shutil.rmtree(trainer.folder, ignore_errors=True)

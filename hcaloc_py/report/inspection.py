@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from hcaloc_py.config.schema import Config
 from hcaloc_py.errors import HcalocError
 from hcaloc_py.features.eigenvectors import plane_waves, unpack
-from hcaloc_py.files import check_outputs, replacing
+from hcaloc_py.files import IMAGE_SUFFIXES, check_outputs, replacing
 from hcaloc_py.kaldi.archives import read_ark, read_scp
 from hcaloc_py.kaldi.datadir import beside, read_description
 from hcaloc_py.report.drawing import LABELS, panels, save
@@ -32,7 +32,7 @@ def inspect_dump(
     config_path: Path | None,
 ) -> Iterator[str]:
     """The lines to print."""
-    check_outputs({plot: (".png", ".pdf", ".svg", ".jpg"), export: (".npz", ".mat")}, [dump])
+    check_outputs([(plot, IMAGE_SUFFIXES), (export, (".npz", ".mat"))], [dump])
     path = dump / "feats.scp" if dump.is_dir() else dump
     if not path.is_file():
         raise HcalocError(f"{dump} has no feats.scp. Run stage 2 of a config whose systems include paper.")

@@ -36,11 +36,12 @@ def _shown(value: float | None) -> str:
 def text_table(rows: list[Row]) -> str:
     lines = [
         " " * 10 + "".join(f"{f'{name} ({unit})':^30}" for name, unit in COORDINATES),
-        f"{'system':10}" + f"{'MAE':>10}{'median':>10}{'p95':>10}" * 3 + f"{'ms/frame':>10}",
+        f"{'system':10}" + f"{'MAE':>10}{'median':>10}{'p95':>10}" * 3 + f"{'flagged %':>11}{'ms/frame':>10}",
     ]
     for row in rows:
         keys = [f"{name}_{kind}_{unit}" for name, unit in COORDINATES for kind in _SPREAD]
-        lines.append(f"{row['system']:10}" + "".join(f"{_shown(row[key]):>10}" for key in (*keys, "ms_per_frame")))
+        errors = "".join(f"{_shown(row[key]):>10}" for key in keys)
+        lines.append(f"{row['system']:10}{errors}{_shown(row['flagged_percent']):>11}{_shown(row['ms_per_frame']):>10}")
     return "\n".join(line.rstrip() for line in lines)
 
 

@@ -16,6 +16,7 @@ Columns = dict[str, np.ndarray]
 _SECONDS = {"s": 1, "ms": 0.001, "min": 60, "h": 3600, "utc": 1}
 _KILOMETRES = {unit: size / 1000 for unit, size in METRES.items()}
 _MAX_RANGE_KM = 1000
+_UNIX_TIMES_S = 1e8  # a time over three years is a clock time, in seconds since 1970
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,8 @@ class Truth:
         rows = np.argsort(self.times_s, kind="stable")
         if self.recordings is not None and recording:
             rows = rows[self.recordings[rows] == recording]
+        elif self.recordings is not None and len(set(self.recordings)) > 1:
+            raise HcalocError(f"{self.path} holds several recordings. Keep one, or name the recording in a wav.scp.")
         if len(rows) == 1:
             return self.positions[rows].repeat(len(times_s), axis=0)
         repeated = rows[1:][
@@ -67,13 +70,18 @@ def _times_s(table: Table, start: str | None) -> np.ndarray:
             f"{table.path} has no time column. Give it a header such as time_s,azimuth_deg,range_km,depth_m."
         )
     texts = table.texts(found[0])
-    if ":" not in texts[0]:
-        return table.numbers(found[0]) * found[1]
+    numbers = None if any(":" in text for text in texts) else table.numbers(found[0]) * found[1]
+    if numbers is not None and np.isnan(numbers).all():
+        raise HcalocError(f"{table.path}: its time column is empty. Give each row's time.")
+    if numbers is not None and np.nanmin(numbers) < _UNIX_TIMES_S:
+        return numbers
     if start is None:
         raise HcalocError(
-            f"{table.path} has clock times. Give the recording's own with --start, as 2024-05-17T09:30:00Z."
+            f"{table.path} has clock times. Give the recording's own (--start, or measured.start), as 2024-05-17T09:30:00Z."
         )
     try:
+        if numbers is not None:
+            return numbers - _utc(start).timestamp()
         return np.array([(_utc(text) - _utc(start)).total_seconds() for text in texts])
     except ValueError as error:
         raise HcalocError(f"{table.path} or --start: {error}. Write times as 2024-05-17T09:30:00Z.") from error
@@ -83,14 +91,16 @@ def read_truth(path: Path, origin: tuple[float, float] | None = None, start: str
     """`origin` is the array's latitude and longitude, and `start` the clock time at which the recording starts."""
     table = read_table(path)
     times_s = _times_s(table, start)
-    azimuth_deg = table.column("(true|source)?(azimuth|bearing|az)", DEGREES)
-    range_km = table.column("(true|source)?(range|distance|r)", _KILOMETRES)
     depth_m = table.column("(true|source)?(depth|z)", METRES)
     latitude, longitude = (
         table.column("lat|latitude", DEGREES),
         table.column("lon|long|lng|longitude", DEGREES),
     )
-    from_gps = azimuth_deg is None and range_km is None and latitude is not None and longitude is not None
+    # In a GPS log, a bearing is the vessel's course and a distance is what it has run.
+    has_fixes = latitude is not None and longitude is not None
+    azimuth_deg = table.column(f"(true|source)?(azimuth|az{'' if has_fixes else '|bearing'})", DEGREES)
+    range_km = table.column(f"(true|source)?(range|r{'' if has_fixes else '|distance'})", _KILOMETRES)
+    from_gps = has_fixes and (origin is not None or (azimuth_deg is None and range_km is None))
     if from_gps and latitude is not None and longitude is not None:
         from pyproj import Geod
 

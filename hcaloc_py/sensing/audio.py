@@ -56,12 +56,13 @@ class Audio:
     parts: list[list[SoundFile]]  # one after another; the files of each lie side by side
 
     @classmethod
-    def of(cls, paths: Sequence[Path], channels_needed: int) -> "Audio":
-        """Files lie side by side if each has too few channels alone."""
+    def of(cls, paths: Sequence[Path], channels_needed: int, mapped: bool) -> "Audio":
+        """Files lie side by side if each has too few channels alone, and they are mono, `mapped` or just enough."""
         if len({path.resolve() for path in paths}) < len(paths):
             raise HcalocError(f"{max(paths, key=paths.count)} is given twice. Give each file once.")
         files = [SoundFile.checked(path) for path in _counting_order(paths)]
-        first, beside = files[0], max(file.channels for file in files) < channels_needed
+        first, counts = files[0], [file.channels for file in files]
+        beside = max(counts) < channels_needed and (mapped or max(counts) == 1 or sum(counts) == channels_needed)
         for file in files:
             if file.rate_hz != first.rate_hz:
                 difference = f"is sampled at {file.rate_hz} Hz, and {first.path} at {first.rate_hz} Hz"

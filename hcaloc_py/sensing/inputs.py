@@ -21,17 +21,18 @@ def open_recordings(paths: Sequence[Path], config: Config) -> dict[str, Recordin
         if not path.is_file():
             raise HcalocError(f"{path}: there is no such file. Check the path.")
     needed = max(config.recording.channels or [config.array.count])
+    mapped = config.recording.channels is not None
     apart = [path for path in paths if path.suffix.lower() in (".scp", *spectra.SUFFIXES)]
     if not apart:
-        return {"": SoundRecording(Audio.of(paths, needed), config)}
+        return {"": SoundRecording(Audio.of(paths, needed, mapped), config)}
     if len(paths) > 1:
         raise HcalocError(f"{apart[0]} cannot be joined to other files. Give it alone.")
     if paths[0].suffix.lower() != ".scp":
         return {"": spectra.SpectraRecording(paths[0], config)}
     listed = _read_wav_scp(paths[0])
     if len(listed) >= needed and all(SoundFile.checked(path).channels == 1 for path in listed.values()):
-        return {"": SoundRecording(Audio.of(list(listed.values()), needed), config)}
-    return {key: SoundRecording(Audio.of([path], needed), config) for key, path in listed.items()}
+        return {"": SoundRecording(Audio.of(list(listed.values()), needed, mapped), config)}
+    return {key: SoundRecording(Audio.of([path], needed, mapped), config) for key, path in listed.items()}
 
 
 def _read_wav_scp(scp: Path) -> dict[str, Path]:

@@ -7,6 +7,7 @@ from itertools import islice
 import numpy as np
 from scipy import fft
 
+from hcaloc_py.config.geometry import SOUND_M_S
 from hcaloc_py.config.schema import Config
 from hcaloc_py.errors import HcalocError
 from hcaloc_py.sensing.audio import Audio
@@ -23,7 +24,7 @@ class SoundRecording:
     def __init__(self, audio: Audio, config: Config) -> None:
         self.audio, self.span = audio, config.signal.snapshots
         self.channels = Channels(config, audio.channels, audio.name)
-        top_hz = config.signal.tones_hz[-1] * (1 + config.top_speed_m_s / 1500)
+        top_hz = config.signal.tones_hz[-1] * (1 + config.top_speed_m_s / SOUND_M_S)
         if audio.rate_hz <= 2 * top_hz:
             raise HcalocError(
                 f"{audio.name} is sampled at {audio.rate_hz} Hz, too low a rate for a band that reaches "

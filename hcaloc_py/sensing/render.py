@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from hcaloc_py.config.geometry import wrapped
+from hcaloc_py.config.geometry import SOUND_M_S, wrapped
 from hcaloc_py.config.schema import Config
 from hcaloc_py.errors import HcalocError
 from hcaloc_py.ocean.field import Sources, phasor, pressure
@@ -15,7 +15,6 @@ from hcaloc_py.sensing.simulate import complex_normal, sensor_errors
 from hcaloc_py.sensing.tracks import straight_line
 
 _RMS = 0.05  # of full scale
-_SPEED_M_S = 1500
 _HOP_RADIANS = 0.2  # the most that a mode's phase turns, against the carrier's, between two solved positions
 _VALUES_AT_ONCE = 2**21
 _BAND_MARGIN_BINS = 8
@@ -40,7 +39,7 @@ class Passage:
     def heard(self, times_s: np.ndarray) -> np.ndarray:
         """The present range, with the bearing and depth that the source had when the sound left it."""
         now = self.at(times_s)
-        then = self.at(times_s - 1000 * now[:, 1] / _SPEED_M_S)
+        then = self.at(times_s - 1000 * now[:, 1] / SOUND_M_S)
         return np.column_stack([then[:, 0], now[:, 1], then[:, 2]])
 
     def truth(self, duration_s: float) -> dict[str, np.ndarray]:
@@ -89,7 +88,7 @@ class Renderer:
 
         swing = 0.15 + np.hypot(*self.offsets_m.T).max() / (1000 * path[:, 1].min())
         turning = (
-            2 * np.pi * self.frequencies_hz[-1] / _SPEED_M_S * (swing * passage.speed_m_s + abs(passage.depth_rate_m_s))
+            2 * np.pi * self.frequencies_hz[-1] / SOUND_M_S * (swing * passage.speed_m_s + abs(passage.depth_rate_m_s))
         )
         hop_s = min(self.frame_s / 16, _HOP_RADIANS / (turning + 1e-9))
         self.hop = int(np.clip(hop_s * rate_hz, 1, _VALUES_AT_ONCE / len(self.frequencies_hz)))
@@ -107,7 +106,7 @@ class Renderer:
     def _check(self, config: Config, path: np.ndarray) -> None:
         deepest_m = config.ocean.water_depth_m - config.uncertainty.water_depth_m
         nearest_m = max(2 * np.hypot(*config.array.offsets_m.T).max(), config.ocean.water_depth_m)
-        top_hz = self.frequencies_hz[-1] * (1 + self.passage.speed_m_s / _SPEED_M_S)
+        top_hz = self.frequencies_hz[-1] * (1 + self.passage.speed_m_s / SOUND_M_S)
         if not (path[:, 2].min() > 0 and path[:, 2].max() <= deepest_m):
             raise HcalocError(
                 f"the source must stay between the surface and {deepest_m:g} m. Change its depth or depth rate."
@@ -125,7 +124,7 @@ class Renderer:
         positions = self.passage.heard(times_s)
         outward_m_s = 1000 * (self.passage.at(times_s + 0.5) - self.passage.at(times_s - 0.5))[:, 1:2]
         field = pressure(self.waveguide, self.offsets_m, Sources(positions, outward_m_s, np.zeros(len(times_s))))
-        delays_s = 1000 * positions[:, 1] / _SPEED_M_S
+        delays_s = 1000 * positions[:, 1] / SOUND_M_S
         field *= phasor(2 * np.pi * (delays_s[:, None] * self.frequencies_hz % 1))[..., None] * self.gains
         return field, delays_s
 

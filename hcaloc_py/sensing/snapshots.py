@@ -58,6 +58,11 @@ class Block:
         return ((self.frame_times_s[span - 1 :] + self.frame_times_s[: self.snapshots.estimates]) / 2)[self.keep]
 
 
+def jumps(times_s: np.ndarray, step_s: float) -> np.ndarray:
+    """For each step between these times, whether it is too unlike the usual one to be put down to rounding."""
+    return abs(np.diff(times_s) / step_s - 1) > 0.25
+
+
 def block_plan(frame_count: int, span: int, frame_bytes: int) -> Iterator[tuple[range, slice]]:
     """Each block's frames, and the estimates to keep of it."""
     estimates = frame_count - span + 1

@@ -11,7 +11,7 @@ from hcaloc_py.config.saga import COVARIANCE_SUFFIX, read_saga_covariances
 from hcaloc_py.config.schema import Config
 from hcaloc_py.errors import HcalocError
 from hcaloc_py.sensing.channels import Channels
-from hcaloc_py.sensing.snapshots import Block, Snapshots, block_plan
+from hcaloc_py.sensing.snapshots import Block, Snapshots, block_plan, jumps
 
 SUFFIXES = (".npz", ".mat", COVARIANCE_SUFFIX)
 
@@ -79,15 +79,16 @@ class SpectraRecording:
         single = not self.is_covariance and self.data.shape[3] == 1
         self.span = min(config.signal.snapshots, len(self.data)) if single else 1
         self.count = self._snapshot_count(stored, config) if self.is_covariance else self.data.shape[3]
-        self.times_s = stored.get("time_s", (np.arange(len(self.data)) + 0.5) * config.signal.frame_s).real.ravel()
+        self.times_s = stored.get("time_s", (np.arange(len(self.data)) + 0.5) * config.signal.frame_s)
+        self.times_s = self.times_s.real.ravel().astype(float)
         steps = np.diff(self.times_s)
-        if len(self.times_s) != len(self.data) or not (steps > 0).all():
+        if len(self.times_s) != len(self.data) or not ((steps > 0).all() and np.isfinite(self.times_s).all()):
             raise HcalocError(f"{path}: time_s must rise, and have one value for each of the {len(self.data)} frames.")
         self.step_s = float(np.median(steps)) if len(steps) else config.signal.frame_s
         far_apart = self.step_s * config.top_speed_m_s > _LONGEST_STEP_M
-        self.breaks = np.flatnonzero(far_apart | (abs(steps / self.step_s - 1) > 0.02)) + 1
-        if far_apart:
-            self.step_s = config.signal.frame_s
+        broken = far_apart | jumps(self.times_s, self.step_s)
+        self.breaks = np.flatnonzero(broken) + 1
+        self.step_s = config.signal.frame_s if broken.all() else float(steps[~broken].mean())
 
     def _shaped(self, data: np.ndarray, frequencies: int) -> np.ndarray:
         given = data.shape

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
+from hcaloc_py.config.geometry import SOUND_M_S
 from hcaloc_py.config.schema import Config
 
 CLOCK_ERROR = 0.001  # relative error that a recording may have from its clock, or from an offset in sound speed
@@ -19,13 +20,13 @@ class ToneFollower:
     def __init__(self, config: Config, frame_s: float, top_bin: int) -> None:
         self.spectrum = config.recording.spectrum
         self.centres = config.signal.tones_hz * frame_s  # in bins
-        self.top_shift = config.top_speed_m_s / 1500 + CLOCK_ERROR
+        self.top_shift = config.top_speed_m_s / SOUND_M_S + CLOCK_ERROR
         self.reach = int(np.ceil(self.top_shift * self.centres[-1])) + _SPARE_BINS
         self.bins = np.rint(self.centres).astype(int)[:, None] + np.arange(-self.reach, self.reach + 1)
         self.bins = self.bins.clip(1, top_bin)
 
         # Sound takes this long to cross half the array, and its modes to arrive: each blurs the field over frequency.
-        spread_s = max(np.hypot(*config.array.offsets_m.T).max() / 1500, 0.008 * config.source.range_km[1])
+        spread_s = max(np.hypot(*config.array.offsets_m.T).max() / SOUND_M_S, 0.008 * config.source.range_km[1])
         apart = np.diff(np.rint(self.centres)).min(initial=np.inf)
         self.side = int(min(_EDGE_RADIANS * frame_s / (2 * np.pi * spread_s), (apart - 1) / 2, _MAX_SIDE_BINS))
 

@@ -83,7 +83,7 @@ def _straight_track(config: Config, split: str, index: int) -> Track:
     speed, heading = rng.uniform(0, source.max_speed_m_s), rng.uniform(0, 2 * np.pi)
     sink = dives * rng.uniform(-1, 1) * source.max_depth_rate_m_s
     step = np.array([speed * np.sin(heading), speed * np.cos(heading), sink]) * config.signal.frame_s
-    low, high = np.transpose([(0, 360), source.range_km, source.depth_m])
+    low, high = source.limits
     while True:
         for start in rng.uniform(low, high, (200, 3)):
             track = Track(split, index, tracks.frames, start, step, straight=True)
