@@ -17,7 +17,7 @@ install() {
 
 "$root/.venv/bin/python" -m pip wheel --quiet --no-deps --wheel-dir dist "$root"
 install wheel dist/*.whl
-PATH=/usr/bin:/bin wheel-recipe/run.sh --config conf/mini.toml
+PATH=/usr/bin:/bin wheel-recipe/run.sh --config conf/mini.toml --nj 1
 # Guessing the mean is off by 5.5 deg, 2.1 km and 11 m.
 awk -F, '$1 == "paper" && $2 < 0.5 && $3 < 0.2 && $4 < 1.5 { learned = 1 } END { exit !learned }' \
   wheel-recipe/exp/mini/results.csv

@@ -8,5 +8,15 @@ ruff check .
 ruff format --check .
 mypy
 shellcheck --external-sources --source-path=SCRIPTDIR .ci/run {tests,benchmarks}/*.sh egs/hca/s5/*.sh egs/hca/s5/local/*.sh
-OPENBLAS_NUM_THREADS=1 pytest "$@"
-(($#)) || tests/installed.sh
+export OPENBLAS_NUM_THREADS=1
+(($#)) && exec pytest "$@"
+
+# Much of each runs on one core, so the two run side by side.
+log=$(mktemp)
+trap 'rm -f "$log"' EXIT
+tests/installed.sh >"$log" 2>&1 &
+status=0
+pytest || status=$?
+wait $! || status=$?
+cat "$log"
+exit "$status"

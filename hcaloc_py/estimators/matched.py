@@ -228,6 +228,10 @@ class MatchedField:
         crossing_m_s = fit.states[:, VELOCITY.start] / self.config.signal.frame_s
         ocean_errors = misfit.ocean_errors(problem, fit)
         lasting = np.hypot(ocean_errors, self._delay_errors(scene.snapshots, fit))
+        if not self.family.parameter_count:
+            # Range goes as the square of a water depth that is not fitted, and depth as the water depth.
+            spread = self.config.uncertainty.water_depth_m / np.sqrt(3) / self.config.ocean.water_depth_m
+            lasting = np.hypot(lasting, positions * [0, 2 * spread, spread])
         errors = np.sqrt(fit.standard_errors() ** 2 + lasting**2 + rivalry**2)
         return Estimates(positions, errors, lasting, 1 - misfit.share, crossing_m_s, status), ocean_errors
 

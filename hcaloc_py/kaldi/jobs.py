@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import tempfile
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from pathlib import Path
 from hcaloc_py.errors import HcalocError
 from hcaloc_py.kaldi.process import error_line, started, thread_limits, wait_watching
 
+_FULL_BYTES = 20e6
 _BLAS_SETTING = r"(OPENBLAS|MKL|NPY)_\w+=[\w,.-]+"
 
 
@@ -63,6 +65,8 @@ class Queue:
 
 
 def _failure(logs: list[Path], launcher_output: str) -> HcalocError:
+    if shutil.disk_usage(logs[0].parents[-2]).free < _FULL_BYTES:  # then the logs may be cut short too
+        return HcalocError(f"a job failed, and the disk of {logs[0].resolve()} is full. Free some space and run again.")
     for log in filter(os.path.isfile, logs):
         text = log.read_text(errors="replace")
         if "# Ended (code 0)" not in text and "with status 0" not in text:
