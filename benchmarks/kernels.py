@@ -20,7 +20,7 @@ from hcaloc_py.sensing.simulate import Simulator
 from hcaloc_py.sensing.snapshots import Snapshots
 from hcaloc_py.sensing.tracks import make_tracks
 
-_TRACKS_A_RUN = 8  # FIELD gives every depth at every range, so larger batches waste more than they save
+_TRACKS_A_RUN = 4  # FIELD gives every depth at every range, so larger batches waste more than they save
 _BEARINGS_TIMED = 16
 
 
