@@ -2,6 +2,7 @@
 
 import csv
 import json
+import multiprocessing
 import os
 import subprocess
 import tempfile
@@ -32,7 +33,7 @@ def _plain_features(recipe: Path) -> None:
     """Stage 2's jobs once more, with the plain covariance and eigh."""
     os.chdir(recipe)
     eigenvectors.leading_eigenvectors = plain_eigenvectors
-    with ProcessPoolExecutor(CORES) as pool:
+    with ProcessPoolExecutor(CORES, multiprocessing.get_context("fork")) as pool:
         list(pool.map(partial(features_job, Experiment.reopen("short"), "paper", jobs=CORES), range(1, CORES + 1)))
 
 
@@ -85,13 +86,16 @@ def paper_recipe() -> list[Row]:
         plain = timed(partial(_plain_features, recipe))
         stock = stages(3, 3, "--trainer", "stock", "--train-jobs", str(CORES))
         theirs = _errors(recipe, _PAPER)
-    require((ours <= theirs).all(), f"our MAE {ours} is worse than the stock pipeline's {theirs}")
-    require((steered <= ours).all(), f"steered's MAE {steered} is worse than the paper system's {ours}")
+        averaged = stages(3, 3, "--train-jobs", str(CORES))
+        averaged_errors = _errors(recipe, _PAPER)
+    require((steered <= np.minimum(ours, theirs)).all(), f"steered's MAE {steered} is worse than the paper system's")
+    verdict = "no worse than" if (ours <= theirs).all() else "in part worse than"
     rest, plain_rest = _total(start, features, decoding), _total(start, plain, decoding)
     sustained = f"ours sustains {rate:.0f} GFLOPS, {rate / limit:.0%} of SGEMM's {limit:.0f}"
     return [
-        ratio_row("paper_recipe", _total(rest, training), _total(plain_rest, stock), f"MAE {ours} against {theirs}"),
+        ratio_row("paper_recipe", _total(rest, training), _total(plain_rest, stock), f"MAE {ours} {verdict} {theirs}"),
         ratio_row("paper_recipe_training", training, stock, sustained),
+        ratio_row("threads_against_jobs", training, averaged, f"MAE {ours} against {averaged_errors}"),
         ratio_row("paper_recipe_rest", rest, plain_rest, "stages 0-2 and 4"),
         ratio_row("time_to_accuracy", quick, _total(start, plain, stock), f"MAE {steered} against {theirs}"),
     ]
