@@ -2,10 +2,12 @@
 
 import ctypes
 import fcntl
+import multiprocessing
 import os
 import platform
 import shutil
 import sys
+from concurrent.futures import ProcessPoolExecutor
 from importlib.resources import files
 from pathlib import Path
 
@@ -55,6 +57,17 @@ def ensure_installed(gpu: bool = False) -> list[Path]:
 
 
 def _install(prefix: Path, packages: list[str]) -> None:
+    # rattler's threads can crash an interpreter that is shutting down. A forked worker ends without doing that.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+        if failure := pool.submit(_run_rattler, prefix, packages).result():
+            raise HcalocError(
+                f"cannot install Kaldi from conda-forge into {prefix}: {failure}. Check the network and run the same "
+                "command again, or set KALDI_ROOT to a compiled Kaldi."
+            )
+
+
+def _run_rattler(prefix: Path, packages: list[str]) -> str | None:
+    """What went wrong, if anything."""
     import asyncio
 
     import rattler
@@ -69,10 +82,8 @@ def _install(prefix: Path, packages: list[str]) -> None:
     try:
         asyncio.run(solve_and_install())
     except Exception as error:  # rattler's errors have no common base class
-        raise HcalocError(
-            f"cannot install Kaldi from conda-forge into {prefix}: {error}. Check the network and run the same "
-            "command again, or set KALDI_ROOT to a compiled Kaldi."
-        ) from error
+        return str(error) or repr(error)
+    return None
 
 
 def require_gpu() -> None:

@@ -76,9 +76,7 @@ def _times_s(table: Table, start: str | None) -> np.ndarray:
     if numbers is not None and np.nanmin(numbers) < _UNIX_TIMES_S:
         return numbers
     if start is None:
-        raise HcalocError(
-            f"{table.path} has clock times. Give the recording's own (--start, or measured.start), as 2024-05-17T09:30:00Z."
-        )
+        raise HcalocError(f"{table.path} has clock times. Give --start or measured.start, as 2024-05-17T09:30:00Z.")
     try:
         if numbers is not None:
             return numbers - _utc(start).timestamp()
