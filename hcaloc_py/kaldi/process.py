@@ -58,8 +58,9 @@ def thread_limits(threads: int) -> dict[str, str]:
 def error_line(log: str) -> str:
     """The line of a log that best says what went wrong."""
     lines = [line for line in log.splitlines() if line.strip() and not line.startswith("#")]
-    # Kaldi recovers from some of the errors that it logs, so the last is the one. A bare status says nothing.
-    marked = [line for line in lines if re.match(r"ERROR|ASSERTION_FAILED|Error: (?!.* with status -?\d+$)", line)]
+    # Kaldi recovers from some of the errors that it logs, so the last is the one, but for those that only wrap it.
+    marked = [line for line in lines if re.match(r"ERROR|ASSERTION_FAILED|Error: ", line)]
+    marked = [line for line in marked if not re.search(r"Error running command|with status -?\d+$", line)] or marked
     return marked[-1] if marked else lines[-1] if lines else "it printed nothing, so it may have been killed"
 
 

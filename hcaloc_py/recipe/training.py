@@ -120,7 +120,7 @@ def _trained(experiment: Experiment, network: str, queue: Queue) -> Trainer:
             try:
                 _run_epoch(experiment, trainer, epoch, queue, partial(show_part, epoch))
             except HcalocError as error:
-                if re.search(r"(ERROR|ASSERTION_FAILED).*(NaN|\bnan\b|\binf\b)", str(error)):
+                if re.search(r"(ERROR|ASSERTION_FAILED).*(NaN|Cholesky|\bnan\b|\binf\b)", str(error)):
                     raise HcalocError(f"training diverged: lower {trainer.section}.initial_rate.\n{error}") from error
                 raise
             show(epoch * each)
