@@ -12,7 +12,7 @@ _QUICK = "base = 'free.toml'\nconditions.impulsive = false\nsteered.examples = 2
 _SIZES = {
     "usual": "tracks.test = 10",
     "frames_x10": "tracks = { test = 10, frames = 530 }",
-    "oceans_x10": "tracks.test = 10\nsteered.examples = 200_000",
+    "examples_x10": "tracks.test = 10\nsteered.examples = 200_000",
     "sensors_200": "tracks.test = 10\narray.sensors = 200",
     "frequencies_128": "tracks.test = 10\nsignal.tones = 128",
 }
