@@ -38,6 +38,11 @@ class ArrayShape:
         """The other bearing that sounds the same to a line."""
         return (2 * (np.nan if self.axis_deg is None else self.axis_deg) - azimuth_deg) % 360
 
+    def differences(self, positions: np.ndarray, references: np.ndarray) -> np.ndarray:
+        """(row, 3): positions less references, with the azimuths' difference as `difference_deg` gives it."""
+        azimuth_deg = self.difference_deg(positions[:, 0], references[:, 0])
+        return np.column_stack([azimuth_deg, positions[:, 1:] - references[:, 1:]])
+
     def difference_deg(self, azimuth_deg: np.ndarray, reference_deg: np.ndarray) -> np.ndarray:
         """The wrapped difference, as far as this array can tell."""
         return wrapped(self.reported_deg(azimuth_deg) - self.reported_deg(reference_deg))

@@ -93,33 +93,37 @@ class Tracks(Section):
     test_depths_m: tuple[Positive, ...] = ()
 
 
-class Network(Section):
-    """An nnet3 network and its training."""
+Layers = Annotated[int, Field(ge=2, le=20)]
+Units = Annotated[int, Field(ge=4, le=8192)]
+Epochs = Annotated[int, Field(ge=1, le=1000)]
+NonNegative = Annotated[float, Field(ge=0)]
 
-    hidden_layers: int = Field(ge=2, le=20)
-    hidden_units: int = Field(ge=4, le=8192)
-    epochs: int = Field(ge=1, le=1000)
-    initial_rate: float = Field(gt=0)
-    final_rate: float = Field(gt=0)
-    hidden_rate_factor: float = Field(gt=0)
-    output_rate_factor: float = Field(gt=0)
-    max_change: float = Field(ge=0)
-    l2: float = Field(ge=0)
-    minibatch: int = Field(ge=8, le=16384, multiple_of=8)
+
+class Network(Section):
+    """An nnet3 network and its training. The defaults are the steered network's."""
+
+    hidden_layers: Layers = 4
+    hidden_units: Units = 256
+    epochs: Epochs = 8
+    initial_rate: Positive = 0.012
+    final_rate: Positive = 0.0002
+    hidden_rate_factor: Positive = 0.6
+    output_rate_factor: Positive = 0.0015
+    max_change: NonNegative = 0.75
+    l2: NonNegative = 0.00015
+    minibatch: int = Field(512, ge=8, le=16384, multiple_of=8)
     extra_data: tuple[str, ...] = ()
 
 
 class PaperNetwork(Network):
-    hidden_layers: int = Field(6, ge=2, le=20)
-    hidden_units: int = Field(1024, ge=4, le=8192)
-    epochs: int = Field(12, ge=1, le=1000)
-    initial_rate: float = Field(0.001, gt=0)
-    final_rate: float = Field(0.00005, gt=0)
-    hidden_rate_factor: float = Field(0.1, gt=0)
-    output_rate_factor: float = Field(0.05, gt=0)
-    max_change: float = Field(0.75, ge=0)
-    l2: float = Field(0.0, ge=0)
-    minibatch: int = Field(512, ge=8, le=16384, multiple_of=8)
+    hidden_layers: Layers = 6
+    hidden_units: Units = 1024
+    epochs: Epochs = 12
+    initial_rate: Positive = 0.001
+    final_rate: Positive = 0.00005
+    hidden_rate_factor: Positive = 0.1
+    output_rate_factor: Positive = 0.05
+    l2: NonNegative = 0.0
     flip_signs: bool = True
 
 
@@ -129,24 +133,11 @@ class Paper(Section):
     network: PaperNetwork = PaperNetwork()
 
 
-class SteeredNetwork(Network):
-    hidden_layers: int = Field(4, ge=2, le=20)
-    hidden_units: int = Field(256, ge=4, le=8192)
-    epochs: int = Field(8, ge=1, le=1000)
-    initial_rate: float = Field(0.012, gt=0)
-    final_rate: float = Field(0.0002, gt=0)
-    hidden_rate_factor: float = Field(0.6, gt=0)
-    output_rate_factor: float = Field(0.0015, gt=0)
-    max_change: float = Field(0.75, ge=0)
-    l2: float = Field(0.00015, ge=0)
-    minibatch: int = Field(512, ge=8, le=16384, multiple_of=8)
-
-
 class Steered(Section):
     examples: int = Field(150_000, ge=100, le=20_000_000)
     snr_spread_db: tuple[float, float] = (-3, 9)
     recording_share: float = Field(0.3, ge=0, le=1)
-    network: SteeredNetwork = SteeredNetwork()
+    network: Network = Network()
 
 
 class MatchedField(Section):

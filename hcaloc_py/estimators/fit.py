@@ -144,9 +144,9 @@ class Fit:
         scale = scale[:, None] * scale[:, :, None]
         return np.linalg.inv(total * scale + 1e-7 * np.eye(total.shape[1])) * scale
 
-    def standard_errors(self) -> np.ndarray:
-        """(window, 3), of the position."""
-        return np.sqrt(np.einsum("wss->ws", self.covariance())[:, POSITION])
+    def standard_errors(self, columns: slice = POSITION) -> np.ndarray:
+        """(window, column)"""
+        return np.sqrt(np.einsum("wss->ws", self.covariance())[:, columns])
 
 
 def _evaluate(problem: Problem, states: np.ndarray) -> Fit:

@@ -246,7 +246,7 @@ class MatchedField:
 
     def _too_fast(self, fit: Fit) -> np.ndarray:
         level = slice(VELOCITY.start, VELOCITY.start + 2)
-        least = (abs(fit.states) - 3 * np.sqrt(np.einsum("wss->ws", fit.covariance())))[:, level].clip(0)
+        least = (abs(fit.states[:, level]) - 3 * fit.standard_errors(level)).clip(0)
         return np.hypot(*least.T) > _SPEED_MARGIN * self.config.top_speed_m_s * self.config.signal.frame_s
 
     def _beyond_limits(self, fit: Fit) -> np.ndarray:

@@ -65,9 +65,7 @@ def assess(problem: Problem, states: np.ndarray, levels: Levels, count: int) -> 
     parts = [_powers(problem.select(rows), states[rows], count) for rows in problem.blocks()]
     windows, others = problem.windows, problem.live.sum() - 1
     powers = np.concatenate(parts, axis=1) / count
-    beam, leak, steady, total = np.einsum(
-        "cwmf,wm->cwf", powers, windows.present / windows.present.sum(axis=1, keepdims=True)
-    )
+    beam, leak, steady, total = np.einsum("cwmf,wm->cwf", powers, windows.shares)
     samples = count * windows.present.sum(axis=1)
     in_beams, noise = windows.mean(levels.in_beams), windows.mean(levels.noise)
     weights = problem.weights / (np.sum(problem.weights * problem.signal, axis=1, keepdims=True) / count + TINY)

@@ -43,10 +43,14 @@ class Windows:
     def present(self) -> np.ndarray:
         return self.frames == self.first[:, None] + self.members
 
+    @property
+    def shares(self) -> np.ndarray:
+        """(window, member): the weights of a mean over the members that are present."""
+        return self.present / self.present.sum(axis=1, keepdims=True)
+
     def mean(self, per_frame: np.ndarray) -> np.ndarray:
         """(window, column) from (frame, column)."""
-        weights = self.present / self.present.sum(axis=1, keepdims=True)
-        return np.einsum("wm,wmc->wc", weights, per_frame[self.frames])
+        return np.einsum("wm,wmc->wc", self.shares, per_frame[self.frames])
 
 
 def line_rates(top_rate: float, windows: Windows) -> np.ndarray:

@@ -76,8 +76,7 @@ def _row(experiment: Experiment, system: str, decoded: Decoded) -> Row:
     if system == "bound":
         figures = bound_summary(decoded.errors, truth, on_paper_track)
     else:
-        differences = decoded.positions - truth
-        differences[:, 0] = experiment.config.array_shape.difference_deg(decoded.positions[:, 0], truth[:, 0])
+        differences = experiment.config.array_shape.differences(decoded.positions, truth)
         figures = summary(differences, truth, decoded.errors, on_paper_track)
     row: Row = {"system": system}
     row |= {name: value for name, value in figures.items() if "_mae_" in name} | figures
@@ -132,9 +131,7 @@ def _figures(
     if estimators and all(
         np.isfinite(each.positions + each.truth).any(axis=1).sum() >= 20 for each in estimators.values()
     ):
-        errors = {system: abs(r.positions - r.truth) for system, r in estimators.items()}
-        for system, each in estimators.items():
-            errors[system][:, 0] = abs(config.array_shape.difference_deg(each.positions[:, 0], each.truth[:, 0]))
+        errors = {system: abs(config.array_shape.differences(r.positions, r.truth)) for system, r in estimators.items()}
         yield "errors", "The share of test frames within each error.", result_figures.error_figure(errors)
         best: dict[str, list[TrackResult]] = {
             s: _track_results(test[s], _SHOWN_TRACKS) for s in ("refined", "tracked") if s in test

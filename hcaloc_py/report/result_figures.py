@@ -63,8 +63,7 @@ def tracks_figure(systems: dict[str, list[TrackResult]], shape: ArrayShape) -> F
             plan.plot(*plan_km(bearing + sides * wide[few, 0], positions[few, 1]), color=colour, linewidth=0.8)
             plan.set(xlabel="east (km)", ylabel="north (km)", aspect="equal", adjustable="datalim")
             plan.locator_params(nbins=3)
-            differences = positions - truth
-            differences[:, 0] = shape.difference_deg(positions[:, 0], truth[:, 0])
+            differences = shape.differences(positions, truth)
             for axes, label, difference, half in zip(rest, LABELS, differences.T, wide.T):
                 axes.fill_between(
                     np.arange(len(truth)),
