@@ -6,7 +6,8 @@ from helpers import make_config
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hcaloc_py.features.eigenvectors import PaperFeatures, unpack
+from hcaloc_py.features import small_eigh
+from hcaloc_py.features.eigenvectors import PaperFeatures, leading_eigenvectors, unpack
 from hcaloc_py.ocean.field import Sources, pressure
 from hcaloc_py.sensing.simulate import Simulator, complex_normal, true_ocean
 from hcaloc_py.sensing.snapshots import Snapshots
@@ -83,3 +84,28 @@ def test_features_equal_a_plain_covariance_and_eigh(seed, sensors, snapshots, ph
     expected = expected * np.exp(-1j * np.angle(sums))
     assert abs(features - np.stack([expected.real, expected.imag], axis=3).reshape(2, -1)).max() < 2e-3
     assert abs(unpack(features, 2, sensors) - expected).max() < 3e-3
+
+
+@given(
+    st.integers(0, 999),
+    st.integers(1, 40),
+    st.integers(1, 40),
+    st.sampled_from([0, 1, 30, 1e4]),
+    st.sampled_from([1e-22, 1e-9, 1, 1e18]),
+    st.booleans(),
+)
+def test_eigenvectors_equal_eigh_at_any_size_snr_and_level(seed, sensors, snapshots, signal, level, dead):
+    rng, count = np.random.default_rng(seed), min(10, max(1, sensors - dead), snapshots)
+    source = complex_normal(rng, (40, sensors, 1)) * complex_normal(rng, (40, 1, snapshots))
+    values = level * (signal * source + complex_normal(rng, (40, sensors, snapshots)))
+    values[:, 1:2] *= not dead
+    expected = np.linalg.svd(values.astype(complex))[0][..., :count].swapaxes(1, 2)
+    found = leading_eigenvectors(values, count)
+    assert abs(found * np.exp(1j * np.angle(np.vecdot(found, expected)))[..., None] - expected).max() < 2e-3
+
+
+def test_only_close_eigenvalues_are_left_to_lapack():
+    values = complex_normal(np.random.default_rng(0), (500, 16, 50))
+    matrices = values @ values.conj().swapaxes(1, 2)
+    matrices[0], matrices[1] = np.eye(16), 0
+    assert np.flatnonzero(~small_eigh.leading(matrices, 10)[1]).tolist() == [0, 1]

@@ -4,10 +4,11 @@ import numpy as np
 
 from hcaloc_py.config.geometry import SOUND_M_S
 from hcaloc_py.config.schema import Config
+from hcaloc_py.features import small_eigh
 from hcaloc_py.ocean.field import along_and_across, phasor
 from hcaloc_py.sensing.snapshots import Snapshots
 
-_FRAMES_AT_ONCE = 16
+_BYTES_AT_ONCE = 6_000_000  # of snapshots: enough to hide the cost of NumPy calls, and within the cache
 _TINY = np.finfo(np.float32).tiny
 
 
@@ -17,17 +18,25 @@ def hermitian(matrices: np.ndarray) -> np.ndarray:
 
 def leading_eigenvectors(values: np.ndarray, count: int) -> np.ndarray:
     """(..., count, sensor): unit eigenvectors of the covariance of (..., sensor, snapshot), largest first."""
-    values = values.astype(np.complex128)
-    sensors, snapshots = values.shape[-2:]
-    leading = slice(None, -count - 1, -1)
-    if snapshots < sensors:
-        # P^H P shares its non-zero eigenvalues with the covariance P P^H (Eq. 3), and is smaller.
-        vectors = values @ np.linalg.eigh(hermitian(values) @ values)[1][..., leading]
-    else:
-        vectors = np.linalg.eigh(values @ hermitian(values))[1][..., leading]
-    vectors = vectors.swapaxes(-1, -2)
-    norms = np.sqrt(np.vecdot(vectors, vectors).real)
-    return (vectors * (1 / np.maximum(norms, _TINY))[..., None]).astype(np.complex64, order="C")
+    *batch, sensors, snapshots = values.shape
+    values = values.reshape(-1, sensors, snapshots)
+
+    def product(values: np.ndarray) -> np.ndarray:
+        # P^H P shares its non-zero eigenvalues with the covariance P P^H (Eq. 3), so the smaller one serves.
+        return hermitian(values) @ values if snapshots < sensors else values @ hermitian(values)
+
+    def unit_vectors(vectors: np.ndarray, values: np.ndarray) -> np.ndarray:
+        vectors = vectors @ values.swapaxes(1, 2) if snapshots < sensors else np.ascontiguousarray(vectors)
+        parts = vectors.view(vectors.real.dtype)
+        parts *= (1 / np.maximum(np.sqrt(np.vecdot(parts, parts)), _TINY))[..., None]
+        return vectors
+
+    with np.errstate(all="ignore"):
+        vectors, solved = small_eigh.leading(product(values), count)
+        vectors = unit_vectors(vectors, values)
+    rest = values[~solved].astype(np.complex128)
+    vectors[~solved] = unit_vectors(np.linalg.eigh(product(rest))[1][..., : -count - 1 : -1].swapaxes(1, 2), rest)
+    return vectors.reshape(*batch, count, sensors)
 
 
 def plane_waves(config: Config, azimuth_deg: np.ndarray) -> np.ndarray:
@@ -56,17 +65,21 @@ class PaperFeatures:
         """(estimate, frequency x eigenvector x 2 x sensor): real parts, then imaginary parts (Eq. 5)."""
         _, frequencies, sensors, _ = snapshots.values.shape
         features = np.empty((snapshots.estimates, frequencies, self.eigenvectors, 2, sensors), np.float32)
-        for start in range(0, len(features), _FRAMES_AT_ONCE):
-            rows = slice(start, start + _FRAMES_AT_ONCE)
+        step = max(1, _BYTES_AT_ONCE // (snapshots.values[0].nbytes * snapshots.span))
+        for start in range(0, len(features), step):
+            rows = slice(start, start + step)
             vectors = self._turned(leading_eigenvectors(snapshots.windows(rows), self.eigenvectors))
             features[rows, :, :, 0], features[rows, :, :, 1] = vectors.real, vectors.imag
         return features.reshape(len(features), -1)
 
     def _turned(self, vectors: np.ndarray) -> np.ndarray:
-        beams = np.ascontiguousarray(vectors[:, :, 0].swapaxes(0, 1)) @ self.references
-        strongest = np.sum(beams.real**2 + beams.imag**2, axis=0).argmax(axis=1)
+        power = np.zeros((len(vectors), 2 * self.references.shape[2]), np.float32)
+        for first, references in zip(vectors[:, :, 0].swapaxes(0, 1), self.references):
+            power += np.square((first @ references).view(np.float32))
+        strongest = (power[:, ::2] + power[:, 1::2]).argmax(axis=1)
         sums = vectors @ np.moveaxis(self.references[:, :, strongest], 2, 0)[..., None]
-        return vectors * phasor(-np.angle(sums))
+        vectors *= phasor(-np.angle(sums))
+        return vectors
 
 
 def unpack(features: np.ndarray, frequencies: int, sensors: int) -> np.ndarray:
