@@ -94,6 +94,25 @@ def test_blocks_join_without_a_seam(model, wav, monkeypatch):
     assert (abs(positions(parts) - positions(whole)) < [0.003, 0.003, 0.1]).all()
 
 
+def test_a_dead_majority_is_pointed_out_and_can_be_excluded(model, sound, wav, caplog):
+    spoiled = sound.copy()
+    spoiled[:, ::3], spoiled[:, 1::3] = np.split(1e-4 * sound[::-1, :34] * np.resize([1, -1], (len(sound), 1)), 2, 1)
+    path = wav(spoiled, subtype="FLOAT")
+    assert "ok" not in api.locate(model, path)["status"] and "--exclude" in caplog.text
+    found = api.locate(api.configured(model, exclude=[n for n in range(1, 51) if n % 3]), path)
+    assert (abs(positions(found) - positions(api.locate(model, wav(sound)))) < [0.02, 0.02, 1]).all()
+
+
+def test_no_output_replaces_a_file_that_the_config_names(tmp_path, sound, wav):
+    (tmp_path / "ctd.csv").write_text(cast := "0,1520\n80,1500\n")
+    (tmp_path / "base.conf").write_text("ocean = { water_depth_m = 80, sound_speed = 'ctd.csv' }")
+    (tmp_path / "site.toml").write_text("base = 'base.conf'")
+    for name in ("ctd.csv", "base.conf"):
+        for command in (["locate", wav(sound), "-o"], ["simulate", "new.wav", "--truth"]):
+            assert "would be lost" in refused(hcaloc(*command, name, "--config", "site.toml", cwd=tmp_path))
+    assert (tmp_path / "ctd.csv").read_text() == cast
+
+
 def test_bad_channels_are_named_and_left_out(model, sound, wav, caplog):
     spoiled = sound.copy()
     spoiled[:, 4], spoiled[:, 17], spoiled[:, 30] = 0.01, sound[:, 17].clip(-0.02, 0.02), 30 * sound[::-1, 0]

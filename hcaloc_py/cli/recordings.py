@@ -89,15 +89,14 @@ def locate(
     or covariances in a .npz or .mat.
     """
     from hcaloc_py import api
-    from hcaloc_py.estimators.model import MANIFEST
+    from hcaloc_py.config.load import files_of
     from hcaloc_py.files import IMAGE_SUFFIXES, check_outputs, write_json, write_text
-    from hcaloc_py.kaldi.network import FINAL_MODEL
     from hcaloc_py.report import track_table
     from hcaloc_py.report.csv_text import csv_text
 
-    model_files = [options["model"] / name for name in (MANIFEST, FINAL_MODEL)] if options["model"] else []
-    check_outputs([(output, ()), (plot, IMAGE_SUFFIXES), (geojson, ())], [*recording, *model_files])
     model = _open_model(**options)
+    sources = options["model"].iterdir() if options["model"] else files_of(options["config"])
+    check_outputs([(output, ()), (plot, IMAGE_SUFFIXES), (geojson, ())], [*recording, *sources])
     shape = model.config.array_shape
     if geojson and (shape.vertical or model.config.array.latitude_deg is None):
         cause = "a vertical array has no bearing. Leave it out" if shape.vertical else "give --array-position"
@@ -154,11 +153,12 @@ def score(track: Path, truth: Path, array_position: tuple[float, float] | None, 
 @click.argument("output", type=new_file)
 def simulate(output: Path, config: Path, truth: Path | None, **options: Any) -> None:
     """Render a moving source to a multichannel WAV, and write its true track."""
+    from hcaloc_py.config.load import files_of
     from hcaloc_py.files import check_outputs
     from hcaloc_py.recipe.synthesis import synthesise
 
     truth = truth or output.with_suffix(".truth.csv")
-    check_outputs([(output, (".wav", ".w64", ".rf64")), (truth, ())], [config])
+    check_outputs([(output, (".wav", ".w64", ".rf64")), (truth, ())], files_of(config))
     synthesise(config, output, truth, **options)
     click.echo(f"Wrote {output} and {truth}", err=True)
 

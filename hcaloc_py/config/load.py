@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from hcaloc_py.config.named_files import Document, OceanReader, mark_names, read_named_files
+from hcaloc_py.config.named_files import Document, OceanReader, mark_names, read_named_files, resolve_names
 from hcaloc_py.config.schema import Config
 from hcaloc_py.errors import HcalocError
 
@@ -23,7 +23,7 @@ _CONDITION_KEYS = {
 
 
 def read_config(path: Path, read_env: OceanReader) -> Config:
-    document = _read_document(path, ())
+    document = _read_document(path, [])
     read_named_files(document, path, read_env)
     config = validate(document, path)
     for name in config.conditions:
@@ -31,6 +31,13 @@ def read_config(path: Path, read_env: OceanReader) -> Config:
             raise HcalocError(f"{path}: conditions.test: that is the name of the main test set. Choose another.")
         under_condition(config, name, path)
     return config
+
+
+def files_of(path: Path) -> list[Path]:
+    """A config, its bases, and the files that they name."""
+    configs: list[Path] = []
+    named = [file for _, file in resolve_names(_read_document(path, configs))]
+    return configs + named
 
 
 def merged(base: Document, changes: Document) -> Document:
@@ -44,9 +51,11 @@ def merged(base: Document, changes: Document) -> Document:
     return {key: value for key, value in (base | changes | nested).items() if key not in removed}
 
 
-def _read_document(path: Path, children: tuple[Path, ...]) -> Document:
-    if path.resolve() in children:
+def _read_document(path: Path, configs: list[Path]) -> Document:
+    """Adds this config and its bases to `configs`."""
+    if path.resolve() in configs:
         raise HcalocError(f"{path}: base: the config is its own base. Remove the loop.")
+    configs.append(path.resolve())
     try:
         document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
@@ -56,7 +65,7 @@ def _read_document(path: Path, children: tuple[Path, ...]) -> Document:
     mark_names(document, path)
     if "base" not in document:
         return document
-    base = _read_document(path.parent / str(document.pop("base")), (*children, path.resolve()))
+    base = _read_document(path.parent / str(document.pop("base")), configs)
     if isinstance(document.get("ocean"), dict) and "file" in document["ocean"]:
         base.pop("ocean", None)  # or the base's values would override the file's
     return merged(base, document)

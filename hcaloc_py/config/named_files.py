@@ -46,15 +46,21 @@ def mark_names(document: Document, path: Path) -> None:
             container[index] = _Name(container[index], path)
 
 
-def read_named_files(document: Document, origin: Path, read_env: OceanReader) -> None:
-    data_dir, paths = document.pop("data_dir", None), {}
+def resolve_names(document: Document) -> list[tuple[str, Path]]:
+    """Replace each marked name by its whole path. Returns each one's key and path."""
+    data_dir, paths = document.pop("data_dir", None), []
     for key, container, index in _slots(document):
         if isinstance(name := container[index], _Name):
-            paths[key] = ((data_dir or name.config.parent) / Path(name.text).expanduser()).resolve()
-            if not paths[key].exists() and not key.endswith("extra_data"):  # `hcaloc prepare` may be making it
-                raise HcalocError(f"{name.config}: {key}: there is no {paths[key]}. Mend the name, or set data_dir.")
-            container[index] = str(paths[key])
+            path = ((data_dir or name.config.parent) / Path(name.text).expanduser()).resolve()
+            if not path.exists() and not key.endswith("extra_data"):  # `hcaloc prepare` may be making it
+                raise HcalocError(f"{name.config}: {key}: there is no {path}. Mend the name, or set data_dir.")
+            container[index] = str(path)
+            paths.append((key, path))
+    return paths
 
+
+def read_named_files(document: Document, origin: Path, read_env: OceanReader) -> None:
+    paths = dict(resolve_names(document))
     if path := paths.get("array.positions"):
         saga = path.suffix.lower() == COVARIANCE_SUFFIX
         document["array"]["positions"] = (

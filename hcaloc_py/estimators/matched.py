@@ -232,7 +232,7 @@ class MatchedField:
             # Range goes as the square of a water depth that is not fitted, and depth as the water depth.
             spread = self.config.uncertainty.water_depth_m / np.sqrt(3) / self.config.ocean.water_depth_m
             lasting = np.hypot(lasting, positions * [0, 2 * spread, spread])
-        errors = np.sqrt(fit.standard_errors() ** 2 + lasting**2 + rivalry**2)
+        errors = np.sqrt((misfit.widening[:, None] * fit.standard_errors()) ** 2 + lasting**2 + rivalry**2)
         return Estimates(positions, errors, lasting, 1 - misfit.share, crossing_m_s, status), ocean_errors
 
     def _delay_errors(self, snapshots: Snapshots, fit: Fit) -> np.ndarray:

@@ -13,6 +13,7 @@ _log = logging.getLogger(__name__)
 _DEAD_DB, _LOUD_DB = -17, 10  # against the median sensor
 _CLIPPED_SHARE = 0.01  # less than this distorts too little to matter
 _SAMPLES_CHECKED = 2048
+_FEWEST = 3  # that can locate anything
 
 
 class Fault(IntEnum):
@@ -56,7 +57,7 @@ class Channels:
         self.name, self.numbers = name, numbers
         self.columns = (numbers - 1).clip(0)
         self.wanted = (numbers > 0) & ~np.isin(numbers, settings.exclude)
-        if self.wanted.sum() < 3:
+        if self.wanted.sum() < _FEWEST:
             raise HcalocError(f"{name}: fewer than three channels are left. Exclude fewer.")
         self._named: set[int] = set()
 
@@ -80,18 +81,16 @@ class Channels:
         sounding = np.isfinite(usual[:, 0])
         left_out = ~self.wanted | (2 * faulty[sounding].sum(axis=0) >= sounding.sum())
         values.swapaxes(1, 2)[faulty | left_out] = 0
-        for sensor in np.flatnonzero(self.wanted & faulty[sounding | ~finite.all(axis=1)].any(axis=0)).tolist():
-            if sensor not in self._named:
-                self._named.add(sensor)
-                fault = Fault(int(np.bincount(faults[faulty[:, sensor], sensor]).argmax()))
-                extent = "is left out" if left_out[sensor] else "those frames of it are left out"
-                when = "" if left_out[sensor] else " at times"
-                _log.warning(
-                    "%s: channel %d is %s%s, and %s",
-                    self.name,
-                    self.numbers[sensor],
-                    _WORDS[fault],
-                    when,
-                    extent,
-                )
+        self._name(self.wanted & faulty[sounding | ~finite.all(axis=1)].any(axis=0), faults, left_out)
         return tuple(np.flatnonzero(left_out).tolist())
+
+    def _name(self, faulty: np.ndarray, faults: np.ndarray, left_out: np.ndarray) -> None:
+        loud = 0
+        for sensor in sorted(set(np.flatnonzero(faulty).tolist()) - self._named):
+            self._named.add(sensor)
+            fault = Fault(int(np.bincount(faults[:, sensor])[1:].argmax()) + 1)
+            fate = ", and is left out" if left_out[sensor] else " at times, and those frames of it are left out"
+            _log.warning("%s: channel %d is %s%s", self.name, self.numbers[sensor], _WORDS[fault], fate)
+            loud += fault == Fault.LOUD and left_out[sensor]
+        if loud >= _FEWEST:  # levels alone cannot tell a few loud channels from a few live ones
+            _log.warning("%s: if the loud channels are the live ones, name the others with --exclude", self.name)
