@@ -49,11 +49,20 @@ def test_a_new_config_is_uncertain_of_its_ocean(load):
         ("conditions.a.array.sensors = 4", "conditions.a.array"),
         ("base = 'a.toml'", "its own base"),
         ("seed = ", "not TOML"),
+        ("seed = 1\nSeed = 2", "seed is given twice"),
     ],
 )
 def test_a_wrong_config_is_refused_by_its_key(load, text, message):
     with pytest.raises(HcalocError, match=f"a.toml: .*{message}"):
         load(text)
+
+
+def test_keys_and_choices_are_read_in_any_case_and_file_names_keep_theirs(load, tmp_path):
+    (tmp_path / "CTD.csv").write_text("0,1520\n80,1500\n")
+    typed = load("Systems = ['MFP']\nsignal.SNR_over = 'Bin'\n[OCEAN]\nWater_Depth_m = 80\nSound_Speed = 'CTD.csv'")
+    assert typed == load(
+        "systems = ['mfp']\nsignal.snr_over = 'bin'\n[ocean]\nwater_depth_m = 80\nsound_speed = 'CTD.csv'"
+    )
 
 
 def test_an_empty_table_leaves_that_of_the_base(load):

@@ -55,6 +55,11 @@ def test_a_profile_in_other_columns_and_units(saved, text):
     assert np.array(read_sound_speed(saved(text))) == pytest.approx(np.array(PROFILE))
 
 
+def test_a_faulty_first_row_is_not_taken_for_a_title(saved):
+    with pytest.raises(HcalocError, match="line 2: 'about 0'"):
+        read_sound_speed(saved("depth,speed\nabout 0,1520\n15,1519\n80,1500\n"))
+
+
 @pytest.mark.parametrize(("name", "last"), [("i9612.prn", [159, 1488.404]), ("i9625.prn", [195.5, 1488.426])])
 def test_real_casts(name, last):
     assert read_sound_speed(outside_data("ctd") / name)[-1] == last

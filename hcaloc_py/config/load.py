@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from hcaloc_py.config.named_files import Document, OceanReader, mark_names, read_named_files, resolve_names
+from hcaloc_py.config.named_files import FILE_KEYS, Document, OceanReader, mark_names, read_named_files, resolve_names
 from hcaloc_py.config.schema import Config
 from hcaloc_py.errors import HcalocError
 
@@ -57,7 +57,7 @@ def _read_document(path: Path, configs: list[Path]) -> Document:
         raise HcalocError(f"{path}: base: the config is its own base. Remove the loop.")
     configs.append(path.resolve())
     try:
-        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        document = _lowered(tomllib.loads(path.read_text(encoding="utf-8-sig")), path)
     except OSError as error:
         raise HcalocError(f"{path}: cannot read the config ({error.strerror}). Check the path.") from error
     except ValueError as error:
@@ -69,6 +69,18 @@ def _read_document(path: Path, configs: list[Path]) -> Document:
     if isinstance(document.get("ocean"), dict) and "file" in document["ocean"]:
         base.pop("ocean", None)  # or the base's values would override the file's
     return merged(base, document)
+
+
+def _lowered(value: Any, path: Path, key: str = "") -> Any:
+    """Keys and choices are read in any letter case. File names and times keep theirs."""
+    if isinstance(value, dict):
+        names = [name.lower() for name in value]
+        if len(set(names)) < len(names):
+            raise HcalocError(f"{path}: {max(names, key=names.count)} is given twice, in two letter cases. Keep one.")
+        return {name: _lowered(inner, path, name) for name, inner in zip(names, value.values())}
+    if isinstance(value, list):
+        return [_lowered(inner, path, key) for inner in value]
+    return value.lower() if isinstance(value, str) and key not in {*FILE_KEYS, "base", "start"} else value
 
 
 def validate(document: Document, origin: Path | str, prefix: str = "") -> Config:
@@ -84,7 +96,7 @@ def _explain(problem: Any) -> str:
     if problem["type"] == "extra_forbidden":
         schema = Config.model_json_schema()
         known = {name for section in (schema, *schema["$defs"].values()) for name in section["properties"]}
-        close = difflib.get_close_matches(str(problem["loc"][-1]).lower(), known - {problem["loc"][-1]}, 1)
+        close = difflib.get_close_matches(str(problem["loc"][-1]), known - {problem["loc"][-1]}, 1)
         return f"{key}: unknown key. " + (f"Did you mean {close[0]}?" if close else "See docs/configuration.md.")
     if problem["type"] == "value_error":
         return f"{key}: {problem['ctx']['error']}.".removeprefix(": ")

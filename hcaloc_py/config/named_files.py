@@ -14,6 +14,7 @@ OceanReader = Callable[[Path], Document]
 
 _SINGLE = ("ocean.file", "ocean.sound_speed", "array.positions", "measured.truth")
 _LISTS = ("measured.files", "paper.network.extra_data", "steered.network.extra_data")
+FILE_KEYS = {"data_dir", *(key.rpartition(".")[2] for key in (*_SINGLE, *_LISTS))}
 _LEAST_CAST_SHARE = 0.2
 
 

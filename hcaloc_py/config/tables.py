@@ -139,7 +139,7 @@ def read_table(path: Path, least_values: int = 2) -> Table:
         raise HcalocError(f"{path} is not a table ({error}). Save it as CSV.") from error
     numeric = [n for n in rows if n not in comments and _values(rows[n]) >= least_values]
     if not numeric:
-        raise HcalocError(f"{path} has no rows of numbers. Give a table, such as a CSV file.")
+        raise HcalocError(f"{path} has no rows of plain numbers. Give a table with its units in the header alone.")
 
     # A title may hold numbers too, so the data start at the first row that is shaped like most.
     width = int(np.median([len(rows[n]) for n in numeric]))
@@ -148,7 +148,11 @@ def read_table(path: Path, least_values: int = 2) -> Table:
     header_line = max((n for n in rows if n < first and _is_header(rows[n], width, n in comments)), default=0)
     header = rows.get(header_line, [])
     # Before it, a row that follows the header or holds numbers alone is faulty data, and no title.
-    first = next(n for n in numeric if n == first or (n > header_line and (header or not _words(rows[n]))))
+    faulty = (n for n in rows if header_line < n < first and n not in comments)
+    if header:
+        first = next((n for n in faulty if n in numeric or (_values(rows[n]) and len(rows[n]) >= width)), first)
+    else:
+        first = next((n for n in faulty if n in numeric and not _words(rows[n])), first)
     body = [n for n in rows if n >= first and n not in comments and rows[n] != header]
     for n in body:
         if _filled(rows[n]) > width or (len(rows[n]) < width and (separator == " " or _values(rows[n]) < least_values)):
