@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hcaloc_py.features import small_eigh
-from hcaloc_py.features.eigenvectors import PaperFeatures, leading_eigenvectors, unpack
+from hcaloc_py.features.eigenvectors import PaperFeatures, leading_eigenvectors, shuffle_eigenvectors, unpack
 from hcaloc_py.ocean.field import Sources, pressure
 from hcaloc_py.sensing.simulate import Simulator, complex_normal, true_ocean
 from hcaloc_py.sensing.snapshots import Snapshots
@@ -109,3 +109,13 @@ def test_only_close_eigenvalues_are_left_to_lapack():
     matrices = values @ values.conj().swapaxes(1, 2)
     matrices[0], matrices[1] = np.eye(16), 0
     assert np.flatnonzero(~small_eigh.leading(matrices, 10)[1]).tolist() == [0, 1]
+
+
+@given(st.integers(0, 999), st.integers(1, 6))
+def test_shuffling_keeps_each_frames_first_eigenvectors_and_the_set_of_the_rest(seed, eigenvectors):
+    before = np.arange(5 * 4 * 3 * eigenvectors * 14, dtype=np.float32).reshape(5, 4, -1)
+    after = before.copy()
+    shuffle_eigenvectors(after, np.random.default_rng(seed), frequencies=3, sensors=7)
+    before, after = unpack(before, 3, 7), unpack(after, 3, 7)
+    assert np.array_equal(after[..., 0, :], before[..., 0, :]) and np.array_equal(np.sort(after, axis=-2), before)
+    assert np.array_equal(after, before) == (eigenvectors < 3)

@@ -8,6 +8,7 @@ from helpers import KRAKEN_DATA
 
 from hcaloc_py import api
 from hcaloc_py.estimators.systems import Estimator
+from hcaloc_py.ocean.checked_config import load_config
 from hcaloc_py.sensing.simulate import Simulator
 from hcaloc_py.sensing.tracks import make_tracks
 
@@ -19,6 +20,11 @@ def test_a_model_in_format_1_locates():
     track = make_tracks(model.config, "test")[0]
     errors = abs(Estimator(model).estimate(Simulator(model.config).snapshots(track)).positions - track.truth)
     assert model.system == "refined" and (errors.mean(axis=0) < [0.02, 0.05, 0.5]).all()
+
+
+def test_a_stored_config_with_flip_signs_off_still_trains_on_plain_features(tmp_path):
+    (tmp_path / "a.toml").write_text("paper.network.flip_signs = false")
+    assert not load_config(tmp_path / "a.toml").paper.network.shuffle_eigenvectors
 
 
 @pytest.mark.parametrize(

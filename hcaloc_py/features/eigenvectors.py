@@ -88,10 +88,10 @@ def unpack(features: np.ndarray, frequencies: int, sensors: int) -> np.ndarray:
     return parts[..., 0, :] + 1j * parts[..., 1, :]
 
 
-def flip_signs(features: np.ndarray, rng: np.random.Generator, frequencies: int, sensors: int) -> None:
-    """Negate, in place, a random half of the eigenvectors after each frequency's first.
+def shuffle_eigenvectors(features: np.ndarray, rng: np.random.Generator, frequencies: int, sensors: int) -> None:
+    """Put each frame's eigenvectors after the first in a random order, in place.
 
-    -e is as much an eigenvector as e. A network that sees both cannot learn its training noise by heart.
+    One source leaves only noise in them. A network that sees them in any order cannot learn that noise by heart.
     """
-    later = features.reshape(*features.shape[:-1], frequencies, -1, 2 * sensors)[..., 1:, :]
-    later *= rng.choice(np.array([-1, 1], np.float32), (*later.shape[:-1], 1))
+    for frame in features.reshape(-1, frequencies, features.shape[-1] // (frequencies * 2 * sensors), 2 * sensors):
+        frame[:, 1:] = frame[:, 1 + rng.permutation(frame.shape[1] - 1)]

@@ -17,7 +17,8 @@ from hcaloc_py.kaldi.network import OFFSET_FILE, Forward, Layout, network_config
 from hcaloc_py.kaldi.process import piped_to, run_kaldi
 
 # Neighbouring output frames share their spliced inputs, so chunks cost less than single frames do.
-_CHUNK_FRAMES = 8
+CHUNK_FRAMES = 8
+_RATE_STEPS = 12  # a run of nnet3-train has one rate, so a few epochs are each split into several runs
 _PRINT_INTERVAL = 5
 _LEARNED_SHARE = 0.8  # of the squared error of guessing the mean
 
@@ -67,14 +68,13 @@ class Trainer:
         return max((n for n in epochs if self._record(n).exists() and self.model(n).exists()), default=0)
 
     def minibatches_logged(self, epoch: int) -> int:
-        lasts = (re.findall(r"for minibatches \d+-(\d+)", log) for log in self._logged(epoch))
-        return sum(int(last[-1]) + 1 for last in lasts if last)
+        return _PRINT_INTERVAL * "".join(self._logged(epoch)).count("for minibatches")
 
-    def rate(self, epoch: int) -> float:
-        """Half a cosine from the initial rate to the final one."""
-        first, last = self.settings.initial_rate, self.settings.final_rate
-        done = np.linspace(0, np.pi, self.settings.epochs)[epoch - 1]
-        return float(last + (first - last) * (1 + np.cos(done)) / 2)
+    def rates(self, epoch: int) -> list[float]:
+        """The epoch's part of half a cosine from the initial rate to the final one."""
+        first, last, epochs = self.settings.initial_rate, self.settings.final_rate, self.settings.epochs
+        done = np.linspace(0, np.pi, epochs * max(1, _RATE_STEPS // epochs)).reshape(epochs, -1)[epoch - 1]
+        return (last + (first - last) * (1 + np.cos(done)) / 2).tolist()
 
     def initialise(self) -> None:
         targets = np.concatenate([utterance.targets for utterance in self.utterances])
@@ -91,21 +91,24 @@ class Trainer:
         """Train on one job's share of an epoch. As in Kaldi, a rate that is `jobs` times as high offsets averaging."""
         if epoch == 1:
             self.initialise()
-        command = [
-            "nnet3-train",
-            f"--use-gpu={'yes' if gpu else 'no'}",
-            f"--srand={epoch}",
-            f"--print-interval={_PRINT_INTERVAL}",
-            f"--max-param-change={2 if self.settings.max_change else 0}",
-            f"--l2-regularize-factor={1 / jobs}",
-            f"nnet3-copy --learning-rate={jobs * self.rate(epoch)} {self.model(epoch - 1).name} - |",
-            "ark,bg:-",
-        ]
-        with (
-            replacing(self.model(epoch) if jobs == 1 else self._share_model(epoch, job)) as scratch,
-            piped_to([*command, scratch.name], self.folder, threads, log=True, gpu=gpu) as pipe,
-        ):
-            egs.write_examples(pipe, self._minibatches(epoch, slice(job - 1, None, jobs)))
+        rng, rates, before = np.random.default_rng([self.seed, epoch]), self.rates(epoch), self.model(epoch - 1)
+        plan = egs.shuffled_chunks(self.utterances, self._chunk, self.settings.minibatch, rng)[job - 1 :: jobs]
+        with replacing(self.model(epoch) if jobs == 1 else self._share_model(epoch, job)) as scratch:
+            for rate, part in zip(rates, np.array_split(plan, min(len(rates), len(plan)))):
+                command = [
+                    "nnet3-train",
+                    f"--use-gpu={'yes' if gpu else 'no'}",
+                    f"--srand={epoch}",
+                    f"--print-interval={_PRINT_INTERVAL}",
+                    f"--max-param-change={2 if self.settings.max_change else 0}",
+                    f"--l2-regularize-factor={1 / jobs}",
+                    f"nnet3-copy --learning-rate={jobs * rate} {before.name} - |",
+                    "ark,bg:-",
+                    scratch.name,
+                ]
+                with piped_to(command, self.folder, threads, log=True, gpu=gpu) as pipe:
+                    egs.write_examples(pipe, self._minibatches(part, rng))
+                before = scratch
 
     def finish(self, epoch: int, threads: int) -> None:
         """Average the jobs' models if there are several, validate, and drop the checkpoint before."""
@@ -116,13 +119,13 @@ class Trainer:
         for spent in (*shares, self.model(epoch - 1)):
             spent.unlink()
 
-    def _minibatches(self, epoch: int, share: slice) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        rng = np.random.default_rng([self.seed, epoch])
-        context = self.layout.spliced_layers
-        chunk = _CHUNK_FRAMES if context else 1
-        plan = egs.shuffled_chunks(self.utterances, chunk, self.settings.minibatch, rng)
-        for features, targets in egs.minibatches(self.utterances, plan[share], chunk, context):
-            if not np.isfinite(features.sum()):
+    @property
+    def _chunk(self) -> int:
+        return CHUNK_FRAMES if self.layout.spliced_layers else 1
+
+    def _minibatches(self, plan: np.ndarray, rng: np.random.Generator) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for features, targets in egs.minibatches(self.utterances, plan, self._chunk, self.layout.spliced_layers):
+            if not np.isfinite(np.vdot(features, features)):
                 folders = ", ".join(map(str, self.train_dirs))
                 raise HcalocError(f"{folders}: the features hold NaN or infinite values. Make them again.")
             if self.augment:
@@ -145,14 +148,14 @@ class Trainer:
             )
         record = {
             "epoch": epoch,
-            "rate": self.rate(epoch),
+            "rate": self.rates(epoch)[-1],
             "valid_mae": abs(errors).mean(axis=0).tolist(),
             "valid_mse": squared.tolist(),
         }
         write_json(self._record(epoch), record)
 
     def curve(self) -> list[dict]:
-        """Each epoch's rate, validation errors for each output, and training MSE summed over outputs."""
+        """Each epoch's last rate, validation errors for each output, and training MSE summed over outputs."""
         records = []
         for epoch in range(1, self.settings.epochs + 1):
             found = re.findall(

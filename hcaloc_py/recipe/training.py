@@ -9,7 +9,7 @@ from pathlib import Path
 from hcaloc_py.errors import HcalocError
 from hcaloc_py.estimators import steered
 from hcaloc_py.estimators.model import MANIFEST, NETWORK_OF, WAVEGUIDE_FILE, write_manifest
-from hcaloc_py.features.eigenvectors import flip_signs
+from hcaloc_py.features.eigenvectors import shuffle_eigenvectors
 from hcaloc_py.files import read_json, replacing
 from hcaloc_py.kaldi.datadir import read_description
 from hcaloc_py.kaldi.jobs import Queue
@@ -52,8 +52,8 @@ def trainer_for(experiment: Experiment, network: str) -> Trainer:
         sensors = config.array.count
         # The scale gives inputs of unit variance. Large first weights would pass the noise eigenvectors on.
         layout = Layout(spliced_layers=2, input_scale=(2 * sensors) ** 0.5, first_layer_init=0.05)
-        if settings.flip_signs:
-            augment = partial(flip_signs, frequencies=len(config.signal.tones_hz), sensors=sensors)
+        if settings.shuffle_eigenvectors:
+            augment = partial(shuffle_eigenvectors, frequencies=len(config.signal.tones_hz), sensors=sensors)
     train_dirs = [_chosen_data(experiment, network) or folders["train"], *map(Path, settings.extra_data)]
     for extra in train_dirs[1:]:
         if network_of_data(experiment, extra) != network:
