@@ -1,5 +1,7 @@
 """The paper's features (Eq. 3-5)."""
 
+from functools import cached_property
+
 import numpy as np
 
 from hcaloc_py.config.geometry import SOUND_M_S
@@ -72,11 +74,23 @@ class PaperFeatures:
             features[rows, :, :, 0], features[rows, :, :, 1] = vectors.real, vectors.imag
         return features.reshape(len(features), -1)
 
+    @cached_property
+    def _half_circle(self) -> np.ndarray:
+        """(frequency, real or imaginary part, sensor, bearing)."""
+        half = np.split(self.references, 2, axis=2)[0]
+        return np.stack([half.real, half.imag], axis=1)
+
+    def _strongest(self, first: np.ndarray) -> np.ndarray:
+        """Each frame's best reference. Opposite bearings have conjugate waves, so they share four real products."""
+        shared, opposed = np.zeros((2, len(first), self._half_circle.shape[3]), np.float32)
+        for vectors, waves in zip(first.swapaxes(0, 1), self._half_circle):
+            parts = (np.concatenate([vectors.real, vectors.imag]) @ waves).reshape(4, *shared.shape)
+            shared += np.einsum("ptb,ptb->tb", parts, parts)
+            opposed += parts[1] * parts[2] - parts[0] * parts[3]
+        return np.hstack([shared + 2 * opposed, shared - 2 * opposed]).argmax(axis=1)
+
     def _turned(self, vectors: np.ndarray) -> np.ndarray:
-        power = np.zeros((len(vectors), 2 * self.references.shape[2]), np.float32)
-        for first, references in zip(vectors[:, :, 0].swapaxes(0, 1), self.references):
-            power += np.square((first @ references).view(np.float32))
-        strongest = (power[:, ::2] + power[:, 1::2]).argmax(axis=1)
+        strongest = self._strongest(vectors[:, :, 0]) if self.references.shape[2] > 1 else [0]
         sums = vectors @ np.moveaxis(self.references[:, :, strongest], 2, 0)[..., None]
         vectors *= phasor(-np.angle(sums))
         return vectors
