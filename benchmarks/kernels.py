@@ -72,7 +72,7 @@ def _features(config: Config, snapshots: Snapshots, plain: bool) -> np.ndarray:
 def features() -> list[Row]:
     config = load_config(CONF / "paper.toml")
     snapshots = Simulator(config).snapshots(make_tracks(config, "test")[0])
-    ours, baseline = (timed(partial(_features, config, snapshots, plain), 3) for plain in (False, True))
+    ours, baseline = (timed(partial(_features, config, snapshots, plain), 7) for plain in (False, True))
     apart = np.linalg.norm(ours.answer - baseline.answer) / np.linalg.norm(baseline.answer)
     require(apart < 1e-3, f"the features are {apart:.1e} apart")
     return [ratio_row("features", ours, baseline, f"{len(ours.answer)} frames; features {apart:.1e} apart")]

@@ -2,11 +2,11 @@
 
 import sys
 
-from benchmarks import kernels, pipelines, scaling
+from benchmarks import blas, kernels, pipelines, scaling
 from benchmarks.harness import OUT, record
 
 TABLES = {
-    "ratios.csv": (kernels.simulate, kernels.features, kernels.mfp, pipelines.paper_recipe),
+    "ratios.csv": (kernels.simulate, kernels.features, kernels.mfp, pipelines.paper_recipe, blas.blas),
     "scaling.csv": (scaling.locate, scaling.sizes),
 }
 

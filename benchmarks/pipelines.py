@@ -1,27 +1,35 @@
 """The whole recipe beside NumPy features and Kaldi's train_raw_dnn.py, on all cores."""
 
 import csv
-import json
 import multiprocessing
 import os
 import subprocess
 import tempfile
-import time
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
-from benchmarks.harness import CORES, OUT, Row, Timed, ratio_row, require, timed
+from benchmarks.harness import CORES, OUT, Row, Timed, ratio_row, record, require, timed
 from benchmarks.kernels import plain_eigenvectors
+from benchmarks.limits import stage_limits
 from hcaloc_py.features import eigenvectors
+from hcaloc_py.ocean.checked_config import load_config
 from hcaloc_py.recipe.experiment import Experiment
 from hcaloc_py.recipe.extraction import features_job
 
 _STEERED = "base = 'paper.toml'\nsystems = ['steered']\nconditions.closing = false\nsteered.examples = 60_000"
 _PAPER = "conf/ablations/short.toml"
+
+
+@contextmanager
+def new_recipe() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(dir=OUT) as folder:
+        subprocess.run(["hcaloc", "init", folder], check=True, stdout=subprocess.DEVNULL)
+        yield Path(folder)
 
 
 def run_stages(recipe: Path, config: str, first: int, last: int, *options: str) -> None:
@@ -43,25 +51,6 @@ def _errors(recipe: Path, config: str) -> np.ndarray:
     return np.array([row["azimuth_mae_deg"], row["range_mae_km"], row["depth_mae_m"]], float)
 
 
-def _sgemm_gflops() -> float:
-    a, times = np.ones((4096, 4096), np.float32), []
-    with threadpool_limits(CORES):
-        for _ in range(4):
-            start = time.perf_counter()
-            a @ a
-            times.append(time.perf_counter() - start)
-    return 2 * 4096**3 / min(times) / 1e9
-
-
-def _training_gflop(recipe: Path) -> float:
-    """The products of weights alone: forward and update in each layer, and backward in all but the first."""
-    config = json.loads((recipe / "exp/short/config.json").read_text())["config"]
-    network, frames = config["paper"]["network"], config["tracks"]["train"] * config["tracks"]["frames"]
-    units, dimension = network["hidden_units"], 16_000
-    first = 2 * 3 * dimension * units * 10 / 8  # a chunk of 8 outputs needs it at 10 frames
-    return 2 * (first + 3 * (network["hidden_layers"] + 1) * units**2) * frames * network["epochs"] / 1e9
-
-
 def _total(*parts: Timed) -> Timed:
     return Timed(sum(part.seconds for part in parts), max(part.peak_mb for part in parts), None)
 
@@ -70,15 +59,14 @@ def paper_recipe() -> list[Row]:
     """Also gives time_to_accuracy, which has the same baseline."""
     if not os.environ.get("KALDI_ROOT"):
         raise SystemExit("paper_recipe needs KALDI_ROOT, for steps/nnet3/train_raw_dnn.py.")
-    with tempfile.TemporaryDirectory(dir=OUT) as folder:
-        recipe = Path(folder)
-        subprocess.run(["hcaloc", "init", recipe], check=True)
+    with new_recipe() as recipe:
 
         def stages(first: int, last: int, *options: str) -> Timed:
             return timed(partial(run_stages, recipe, _PAPER, first, last, *options))
 
         start, features, training, decoding = stages(0, 1), stages(2, 2), stages(3, 3), stages(4, 4)
-        ours, rate, limit = _errors(recipe, _PAPER), _training_gflop(recipe) / training.seconds, _sgemm_gflops()
+        record("limits.csv", stage_limits(load_config(recipe / _PAPER), start, features, training, decoding))
+        ours = _errors(recipe, _PAPER)
         (recipe / "conf/steered.toml").write_text(_STEERED)
         quick = timed(partial(run_stages, recipe, "conf/steered.toml", 0, 3))
         steered = _errors(recipe, "conf/steered.toml")
@@ -91,10 +79,9 @@ def paper_recipe() -> list[Row]:
     require((steered <= np.minimum(ours, theirs)).all(), f"steered's MAE {steered} is worse than the paper system's")
     verdict = "no worse than" if (ours <= theirs).all() else "in part worse than"
     rest, plain_rest = _total(start, features, decoding), _total(start, plain, decoding)
-    sustained = f"ours sustains {rate:.0f} GFLOPS, {rate / limit:.0%} of SGEMM's {limit:.0f}"
     return [
         ratio_row("paper_recipe", _total(rest, training), _total(plain_rest, stock), f"MAE {ours} {verdict} {theirs}"),
-        ratio_row("paper_recipe_training", training, stock, sustained),
+        ratio_row("paper_recipe_training", training, stock, "stage 3"),
         ratio_row("threads_against_jobs", training, averaged, f"MAE {ours} against {averaged_errors}"),
         ratio_row("paper_recipe_rest", rest, plain_rest, "stages 0-2 and 4"),
         ratio_row("time_to_accuracy", quick, _total(start, plain, stock), f"MAE {steered} against {theirs}"),

@@ -1,20 +1,25 @@
 """Time and memory of the commands that users call, at the usual size and far beyond it."""
 
 import subprocess
-import tempfile
 from functools import partial
 from pathlib import Path
 
-from benchmarks.harness import OUT, Row, timed
-from benchmarks.pipelines import run_stages
+from benchmarks.harness import Row, Timed, record, require, timed
+from benchmarks.limits import locate_limit
+from benchmarks.pipelines import new_recipe, run_stages
+from hcaloc_py.ocean.checked_config import load_config
 
-_QUICK = "base = 'free.toml'\nconditions.impulsive = false\nsteered.examples = 20_000\n"
+_QUICK = "base = 'free.toml'\nsystems = ['refined']\nconditions = false\n"
+_QUICK += "tracks.test = 10\nsteered.examples = 20_000"
+_OCEANS = "uncertainty = { water_depth_m = 1, upper_speed_m_s = 3, seabed_speed_m_s = 30 }\n"
 _SIZES = {
-    "usual": "tracks.test = 10",
-    "frames_x10": "tracks = { test = 10, frames = 530 }",
-    "examples_x10": "tracks.test = 10\nsteered.examples = 200_000",
-    "sensors_200": "tracks.test = 10\narray.sensors = 200",
-    "frequencies_128": "tracks.test = 10\nsignal.tones = 128",
+    "usual": "",
+    "frames_x10": "tracks.frames = 530",
+    "examples_x10": "steered.examples = 200_000",
+    "sensors_200": "array.sensors = 200",
+    "frequencies_128": "signal.tones = 128",
+    "oceans_10": _OCEANS,
+    "oceans_100": f"{_OCEANS}tracks.test = 100",
 }
 
 
@@ -22,34 +27,46 @@ def _hcaloc(*arguments: object) -> None:
     subprocess.run(["hcaloc", *map(str, arguments)], check=True, stdout=subprocess.DEVNULL)
 
 
-def _row(name: str, work: partial, repeats: int = 1) -> Row:
-    result = timed(work, repeats)
+def _row(name: str, result: Timed) -> Row:
     return {"benchmark": name, "seconds": result.seconds, "peak_mb": result.peak_mb}
 
 
-def _config(recipe: Path, name: str) -> str:
-    changes = _SIZES[name]
-    quick = _QUICK.replace("steered.examples = 20_000", "") if "examples" in changes else _QUICK
-    (recipe / f"conf/{name}.toml").write_text(f"{quick}\nsystems = ['refined']\n{changes}")
+def _config(recipe: Path, name: str, changes: str) -> str:
+    (recipe / "conf/quick.toml").write_text(_QUICK)
+    (recipe / f"conf/{name}.toml").write_text(f"base = 'quick.toml'\n{changes}")
     return f"conf/{name}.toml"
 
 
+def _locate_in_python(model: Path, wav: Path) -> None:
+    from hcaloc_py import api
+
+    api.locate(api.load_model(model), wav)
+
+
 def locate() -> list[Row]:
-    rows = [_row("help", partial(_hcaloc, "--help"), 5)]
-    with tempfile.TemporaryDirectory(dir=OUT) as folder:
-        recipe, wav = Path(folder), Path(folder, "pass.wav")
-        _hcaloc("init", recipe)
-        run_stages(recipe, _config(recipe, "usual"), 0, 3)
+    rows = [_row("help", timed(partial(_hcaloc, "--help"), 5))]
+    with new_recipe() as recipe:
+        config, model, wav = recipe / _config(recipe, "usual", ""), recipe / "exp/usual/refined", recipe / "pass.wav"
+        run_stages(recipe, str(config), 0, 3)
         for minutes in (2, 6, 60):
             course = ["--range-km", 12, "--heading-deg", 150, "--duration-s", 60 * minutes]
-            _hcaloc("simulate", "--config", recipe / "conf/free.toml", *course, wav)
-            work = partial(_hcaloc, "locate", "--model", recipe / "exp/usual/refined", wav)
-            rows.append(_row(f"locate_{minutes}_minutes", work, 2))
+            _hcaloc("simulate", "--config", config, *course, wav)
+            command = timed(partial(_hcaloc, "locate", "--model", model, wav), 2)
+            rows.append(_row(f"locate_{minutes}_minutes", command))
+            rows.append(_row(f"python_{minutes}_minutes", timed(partial(_locate_in_python, model, wav), 2)))
+        record("limits.csv", [locate_limit(load_config(config), wav, command)])
     return rows
 
 
+def _refuse(recipe: Path, config: str) -> None:
+    result = subprocess.run([recipe / "run.sh", "--config", config], capture_output=True, text=True)
+    require("tracks.frames" in result.stderr, "the size was not refused")
+
+
 def sizes() -> list[Row]:
-    with tempfile.TemporaryDirectory(dir=OUT) as folder:
-        recipe = Path(folder)
-        _hcaloc("init", recipe)
-        return [_row(f"recipe_{name}", partial(run_stages, recipe, _config(recipe, name), 0, 4)) for name in _SIZES]
+    with new_recipe() as recipe:
+        absurd = _config(recipe, "absurd", "tracks.frames = 1_000_000_000")
+        return [_row("refusal", timed(partial(_refuse, recipe, absurd), 3))] + [
+            _row(f"recipe_{name}", timed(partial(run_stages, recipe, _config(recipe, name, changes), 0, 4)))
+            for name, changes in _SIZES.items()
+        ]

@@ -11,12 +11,12 @@ shellcheck --external-sources --source-path=SCRIPTDIR .ci/run {tests,benchmarks}
 export OPENBLAS_NUM_THREADS=1
 (($#)) && exec pytest "$@"
 
-# Much of each runs on one core, so the two run side by side.
+# Most tests use one core, so they run in two halves, side by side.
 log=$(mktemp)
 trap 'rm -f "$log"' EXIT
-tests/installed.sh >"$log" 2>&1 &
+{ tests/installed.sh && pytest -p no:cacheprovider tests/test_faults.py; } >"$log" 2>&1 &
 status=0
-pytest || status=$?
+pytest --ignore tests/test_faults.py || status=$?
 wait $! || status=$?
 cat "$log"
 exit "$status"

@@ -124,11 +124,11 @@ def test_an_interrupted_install_is_not_taken_as_whole(tmp_path, monkeypatch):
 
     monkeypatch.setattr(sys, "prefix", str(tmp_path))
     monkeypatch.delenv("KALDI_ROOT", raising=False)
-    monkeypatch.setattr(install, "_install", interrupted)
+    monkeypatch.setattr(install, "install_packages", interrupted)
     with pytest.raises(HcalocError):
         install.ensure_installed()
     assert install.find_binaries() == []
-    monkeypatch.setattr(install, "_install", install_programs)
+    monkeypatch.setattr(install, "install_packages", install_programs)
     assert install.ensure_installed() == [tmp_path / "kaldi" / "bin"]
 
 

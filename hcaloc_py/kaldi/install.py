@@ -51,12 +51,12 @@ def ensure_installed(gpu: bool = False) -> list[Path]:
         if not find_binaries(gpu):
             print(f"Installing Kaldi from conda-forge into {prefix} ...", file=sys.stderr, flush=True)
             shutil.rmtree(prefix, ignore_errors=True)
-            _install(prefix, _locked_packages(gpu))
+            install_packages(prefix, _locked_packages(gpu))
             write_text(prefix / _RECEIPT, "\n".join(_locked_packages(gpu)))
     return find_binaries(gpu)
 
 
-def _install(prefix: Path, packages: list[str]) -> None:
+def install_packages(prefix: Path, packages: list[str]) -> None:
     # rattler's threads can crash an interpreter that is shutting down. A forked worker ends without doing that.
     with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
         if failure := pool.submit(_run_rattler, prefix, packages).result():
