@@ -40,6 +40,16 @@ def _resident_mb(pid: int | str) -> float:
     return 0.0
 
 
+def fastest(work: Callable[[], Any], repeats: int) -> tuple[float, Any]:
+    """The least time of `repeats` runs in this process, and the last answer."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        answer = work()
+        times.append(time.perf_counter() - start)
+    return min(times), answer
+
+
 def _measure(work: Callable[[], Any], repeats: int) -> Timed:
     peaks, done = [0.0], threading.Event()
 
@@ -48,13 +58,9 @@ def _measure(work: Callable[[], Any], repeats: int) -> Timed:
             peaks.append(_resident_mb(os.getpid()))
 
     threading.Thread(target=watch, daemon=True).start()
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        answer = work()
-        times.append(time.perf_counter() - start)
+    seconds, answer = fastest(work, repeats)
     done.set()
-    return Timed(min(times), max(*peaks, _resident_mb(os.getpid())), answer)
+    return Timed(seconds, max(*peaks, _resident_mb(os.getpid())), answer)
 
 
 def timed(work: Callable[[], Any], repeats: int = 1) -> Timed:

@@ -1,27 +1,16 @@
 """The least time that each stage's unavoidable work takes on this machine, with bare library calls on all cores."""
 
 import tempfile
-import time
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 from scipy import fft
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from benchmarks.harness import CORES, OUT, Row, Timed
+from benchmarks.harness import CORES, OUT, Row, Timed, fastest
 from hcaloc_py.config.schema import Config
 from hcaloc_py.kaldi.trainer import CHUNK_FRAMES
 from hcaloc_py.ocean.tabulate import solve_waveguide
-
-
-def _best(work: Callable[[], object], repeats: int = 4) -> float:
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return min(times)
 
 
 def _row(name: str, ours: Timed, floor_s: float, work: str) -> Row:
@@ -32,7 +21,7 @@ def _row(name: str, ours: Timed, floor_s: float, work: str) -> Row:
 def _sgemm_flops() -> float:
     square = np.ones((4096, 4096), np.float32)
     with threadpool_limits(CORES):
-        return 2 * 4096**3 / _best(lambda: square @ square)
+        return 2 * 4096**3 / fastest(lambda: square @ square, 4)[0]
 
 
 def _feature_floor_s(config: Config) -> float:
@@ -40,7 +29,7 @@ def _feature_floor_s(config: Config) -> float:
     noise = (tracks.frames, len(signal.tones_hz), config.array.count, signal.snapshots, 2)
     features = np.ones((tracks.frames, config.paper_dimension), np.float32)
     with tempfile.TemporaryFile(dir=OUT) as stream:
-        track_s = _best(lambda: (rng.standard_normal(noise, np.float32), stream.write(features.data)))
+        track_s, _ = fastest(lambda: (rng.standard_normal(noise, np.float32), stream.write(features.data)), 4)
     return track_s * (tracks.train + tracks.valid + tracks.test) / CORES
 
 
@@ -57,7 +46,7 @@ def stage_limits(config: Config, start: Timed, features: Timed, training: Timed,
     decoded = 2 * (first + later) * tracks.test * tracks.frames
     sgemm = f"SGEMM at {flops / 1e9:.0f} GFLOPS, with {threadpool_info()[0]['architecture']} kernels"
     return [
-        _row("stages_0_1", start, _best(lambda: solve_waveguide(config)), "KRAKEN"),
+        _row("stages_0_1", start, fastest(lambda: solve_waveguide(config), 4)[0], "KRAKEN"),
         _row("stage_2", features, _feature_floor_s(config), "drawing the noise and writing the features"),
         _row("stage_3", training, trained / flops, sgemm),
         _row("stage_4", decoding, decoded / flops, sgemm),
@@ -73,4 +62,4 @@ def locate_limit(config: Config, wav: Path, ours: Timed) -> Row:
             while stream.readinto(samples.data):
                 fft.rfft(frame)
 
-    return _row("locate", ours, _best(read_and_transform, 1) / CORES, "reading the file and one FFT of each frame")
+    return _row("locate", ours, fastest(read_and_transform, 1)[0] / CORES, "reading the file and one FFT of each frame")
