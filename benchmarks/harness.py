@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from hcaloc_py.evaluation.csv_text import rows_text
 from hcaloc_py.files import write_text
-from hcaloc_py.report.csv_text import rows_text
 
 CONF = Path(__file__).parents[1] / "egs" / "hca" / "s5" / "conf"
 OUT = Path(__file__).parent / "out"

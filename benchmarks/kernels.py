@@ -9,16 +9,16 @@ import pelagic
 from benchmarks.harness import CONF, Row, ratio_row, require, timed
 from hcaloc_py.config.geometry import wrapped
 from hcaloc_py.config.schema import Config
-from hcaloc_py.estimators.model import Model
-from hcaloc_py.estimators.systems import Estimator
-from hcaloc_py.features import eigenvectors
-from hcaloc_py.ocean import kraken
-from hcaloc_py.ocean.checked_config import load_config
-from hcaloc_py.ocean.field import Sources, along_and_across, pressure
-from hcaloc_py.ocean.tabulate import solve_waveguide
-from hcaloc_py.sensing.simulate import Simulator
-from hcaloc_py.sensing.snapshots import Snapshots
-from hcaloc_py.sensing.tracks import make_tracks
+from hcaloc_py.frontend import eigenvectors
+from hcaloc_py.frontend.snapshots import Snapshots
+from hcaloc_py.propagation import kraken
+from hcaloc_py.propagation.checked_config import load_config
+from hcaloc_py.propagation.field import Sources, along_and_across, pressure
+from hcaloc_py.propagation.tabulate import solve_waveguide
+from hcaloc_py.simulation.simulate import Simulator
+from hcaloc_py.simulation.tracks import make_tracks
+from hcaloc_py.systems.model import Model
+from hcaloc_py.systems.systems import Estimator
 
 _TRACKS_A_RUN = 4  # FIELD gives every depth at every range, so larger batches waste more than they save
 _BEARINGS_TIMED = 16

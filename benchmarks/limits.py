@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from benchmarks.harness import CORES, OUT, Row, Timed, fastest
 from hcaloc_py.config.schema import Config
 from hcaloc_py.kaldi.trainer import CHUNK_FRAMES
-from hcaloc_py.ocean.tabulate import solve_waveguide
+from hcaloc_py.propagation.tabulate import solve_waveguide
 
 
 def _row(name: str, ours: Timed, floor_s: float, work: str) -> Row:

@@ -16,8 +16,8 @@ import numpy as np
 from benchmarks.harness import CORES, OUT, Row, Timed, ratio_row, record, require, timed
 from benchmarks.kernels import plain_eigenvectors
 from benchmarks.limits import stage_limits
-from hcaloc_py.features import eigenvectors
-from hcaloc_py.ocean.checked_config import load_config
+from hcaloc_py.frontend import eigenvectors
+from hcaloc_py.propagation.checked_config import load_config
 from hcaloc_py.recipe.experiment import Experiment
 from hcaloc_py.recipe.extraction import features_job
 

@@ -9,12 +9,12 @@ import numpy as np
 
 from hcaloc_py.config.load import merged, validate
 from hcaloc_py.errors import HcalocError
-from hcaloc_py.estimators import model as stored
-from hcaloc_py.estimators.locator import locate_recording
-from hcaloc_py.estimators.model import Model
-from hcaloc_py.report.track_table import track_columns
-from hcaloc_py.scoring.truth import Columns, array_position, read_track, read_truth, score_track
-from hcaloc_py.sensing.inputs import open_recordings
+from hcaloc_py.evaluation.track_table import track_columns
+from hcaloc_py.evaluation.truth import Columns, score_against
+from hcaloc_py.frontend.inputs import open_recordings
+from hcaloc_py.systems import model as stored
+from hcaloc_py.systems.locator import locate_recording
+from hcaloc_py.systems.model import Model
 
 __all__ = ["HcalocError", "Model", "configured", "load_model", "locate", "model_from_config", "score"]
 
@@ -28,8 +28,8 @@ def load_model(folder: AnyPath) -> Model:
 
 def model_from_config(path: AnyPath, system: str = "mfp") -> Model:
     """A model of `mfp` or `focalized`, which need no training."""
-    from hcaloc_py.ocean.checked_config import load_config
-    from hcaloc_py.ocean.tabulate import fit_surrogate, solve_waveguide
+    from hcaloc_py.propagation.checked_config import load_config
+    from hcaloc_py.propagation.tabulate import fit_surrogate, solve_waveguide
 
     if system not in ("mfp", "focalized"):
         raise HcalocError(
@@ -79,5 +79,4 @@ def score(
     `origin` is the array's latitude and longitude, if the track lacks them, and `start` is the recording's
     ISO 8601 time, if the table has clock times.
     """
-    columns = track if isinstance(track, dict) else read_track(Path(track))
-    return score_track(columns, read_truth(Path(truth), origin or array_position(columns), start))
+    return score_against(track if isinstance(track, dict) else Path(track), Path(truth), origin, start)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hcaloc_py.ocean import kraken
+from hcaloc_py.propagation import kraken
 
 _ENVELOPE_HZ = 40
 

@@ -9,16 +9,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hcaloc_py.config.geometry import wrapped
-from hcaloc_py.estimators.bound import bound
-from hcaloc_py.estimators.estimates import Estimates, Status
-from hcaloc_py.estimators.model import Model
-from hcaloc_py.estimators.systems import Estimator
-from hcaloc_py.estimators.tracker import smooth
-from hcaloc_py.ocean.field import Sources, pressure
-from hcaloc_py.ocean.tabulate import fit_surrogate, solve_waveguide
-from hcaloc_py.scoring.metrics import bound_summary, summary
-from hcaloc_py.sensing.simulate import Simulator, at_snr
-from hcaloc_py.sensing.tracks import make_tracks
+from hcaloc_py.evaluation.metrics import bound_summary, summary
+from hcaloc_py.inference.bound import bound
+from hcaloc_py.inference.estimates import Estimates, Status
+from hcaloc_py.inference.tracker import smooth
+from hcaloc_py.propagation.field import Sources, pressure
+from hcaloc_py.propagation.tabulate import fit_surrogate, solve_waveguide
+from hcaloc_py.simulation.simulate import Simulator, at_snr
+from hcaloc_py.simulation.tracks import make_tracks
+from hcaloc_py.systems.model import Model
+from hcaloc_py.systems.systems import Estimator
 
 TRACKS = {"test": 8, "frames": 25}
 

@@ -6,10 +6,10 @@ from helpers import KRAKEN_DATA, make_config
 from scipy.optimize import brentq
 
 from hcaloc_py.config.ocean import Ocean
-from hcaloc_py.ocean import kraken
-from hcaloc_py.ocean.family import perturbed
-from hcaloc_py.ocean.field import Sources, pressure, pressure_and_slopes
-from hcaloc_py.ocean.tabulate import fit_surrogate, solve_waveguide
+from hcaloc_py.propagation import kraken
+from hcaloc_py.propagation.family import perturbed
+from hcaloc_py.propagation.field import Sources, pressure, pressure_and_slopes
+from hcaloc_py.propagation.tabulate import fit_surrogate, solve_waveguide
 
 PEKERIS = {
     "water_depth_m": 100,

@@ -13,11 +13,11 @@ from scipy.signal import resample_poly
 from hcaloc_py import api
 from hcaloc_py.config.geometry import wrapped
 from hcaloc_py.errors import HcalocError
-from hcaloc_py.estimators.model import Model
-from hcaloc_py.ocean.tabulate import solve_waveguide
-from hcaloc_py.sensing import snapshots
-from hcaloc_py.sensing.simulate import Simulator
-from hcaloc_py.sensing.tracks import make_tracks
+from hcaloc_py.frontend import snapshots
+from hcaloc_py.propagation.tabulate import solve_waveguide
+from hcaloc_py.simulation.simulate import Simulator
+from hcaloc_py.simulation.tracks import make_tracks
+from hcaloc_py.systems.model import Model
 
 FREE = RECIPE / "conf" / "free.toml"
 MOVING, DEPTH_M = (359.2, 12.0, 5.0, 50.0), 22.0

@@ -6,12 +6,12 @@ from helpers import make_config
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hcaloc_py.features import small_eigh
-from hcaloc_py.features.eigenvectors import PaperFeatures, leading_eigenvectors, shuffle_eigenvectors, unpack
-from hcaloc_py.ocean.field import Sources, pressure
-from hcaloc_py.sensing.simulate import Simulator, complex_normal, true_ocean
-from hcaloc_py.sensing.snapshots import Snapshots
-from hcaloc_py.sensing.tracks import SPLITS, make_tracks
+from hcaloc_py.frontend import small_eigh
+from hcaloc_py.frontend.eigenvectors import PaperFeatures, leading_eigenvectors, shuffle_eigenvectors, unpack
+from hcaloc_py.frontend.snapshots import Snapshots
+from hcaloc_py.propagation.field import Sources, pressure
+from hcaloc_py.simulation.simulate import Simulator, complex_normal, true_ocean
+from hcaloc_py.simulation.tracks import SPLITS, make_tracks
 
 PAPER_TRACKS = {
     "kind": "paper",

@@ -7,10 +7,10 @@ import pytest
 from helpers import KRAKEN_DATA
 
 from hcaloc_py import api
-from hcaloc_py.estimators.systems import Estimator
-from hcaloc_py.ocean.checked_config import load_config
-from hcaloc_py.sensing.simulate import Simulator
-from hcaloc_py.sensing.tracks import make_tracks
+from hcaloc_py.propagation.checked_config import load_config
+from hcaloc_py.simulation.simulate import Simulator
+from hcaloc_py.simulation.tracks import make_tracks
+from hcaloc_py.systems.systems import Estimator
 
 FORMAT_1 = KRAKEN_DATA.with_name("model-format-1")
 

@@ -6,9 +6,9 @@ from helpers import outside_data
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hcaloc_py.config.surveys import read_positions, read_sound_speed
 from hcaloc_py.errors import HcalocError
-from hcaloc_py.scoring.truth import read_truth
+from hcaloc_py.evaluation.truth import read_truth
+from hcaloc_py.formats.surveys import read_positions, read_sound_speed
 
 PROFILE = [[0, 1520.5], [15.5, 1519], [80, 1500.25]]
 POSITIONS = [[0, 10.5, 70], [-3, 0, 71.25], [4, -8, 72]]

@@ -52,7 +52,7 @@ def inspect(
     config: Path | None,
 ) -> None:
     """Summarise, unpack, plot or export features. DUMP is a data directory, an scp or an ark."""
-    from hcaloc_py.report.inspection import inspect_dump
+    from hcaloc_py.evaluation.inspection import inspect_dump
 
     click.echo("\n".join(inspect_dump(dump, utt, frame, plot, export, config)))
 

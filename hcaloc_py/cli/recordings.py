@@ -10,7 +10,7 @@ import click
 from hcaloc_py.errors import HcalocError
 
 if TYPE_CHECKING:
-    from hcaloc_py.estimators.model import Model
+    from hcaloc_py.systems.model import Model
 
 any_path = click.Path(path_type=Path)
 new_file = click.Path(dir_okay=False, path_type=Path)
@@ -90,9 +90,9 @@ def locate(
     """
     from hcaloc_py import api
     from hcaloc_py.config.load import files_of
+    from hcaloc_py.evaluation import track_table
+    from hcaloc_py.evaluation.csv_text import csv_text
     from hcaloc_py.files import IMAGE_SUFFIXES, check_outputs, write_json, write_text
-    from hcaloc_py.report import track_table
-    from hcaloc_py.report.csv_text import csv_text
 
     model = _open_model(**options)
     sources = options["model"].iterdir() if options["model"] else files_of(options["config"])
@@ -116,8 +116,8 @@ def locate(
     if geojson:
         write_json(geojson, track_table.geojson(track))
     if plot:
-        from hcaloc_py.report.drawing import save
-        from hcaloc_py.report.track_figure import track_figure
+        from hcaloc_py.evaluation.drawing import save
+        from hcaloc_py.evaluation.track_figure import track_figure
 
         save(track_figure(track, model.config, model.system), plot)
 
@@ -130,7 +130,7 @@ def locate(
 def score(track: Path, truth: Path, array_position: tuple[float, float] | None, start: str | None) -> None:
     """Compare a track with a truth or GPS table, and print its errors as CSV."""
     from hcaloc_py import api
-    from hcaloc_py.report.csv_text import rows_text
+    from hcaloc_py.evaluation.csv_text import rows_text
 
     click.echo(rows_text([api.score(track, truth, array_position, start)]), nl=False)
 
@@ -176,9 +176,9 @@ def prepare(recording: tuple[Path, ...], truth: Path, output: Path, start: str |
     """
     from dataclasses import replace
 
+    from hcaloc_py.evaluation.truth import read_truth
+    from hcaloc_py.frontend.inputs import open_recordings
     from hcaloc_py.recipe import labelled
-    from hcaloc_py.scoring.truth import read_truth
-    from hcaloc_py.sensing.inputs import open_recordings
 
     if options["config"]:
         if options["system"] not in (None, "steered", "paper"):

@@ -7,7 +7,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from hcaloc_py.config.named_files import FILE_KEYS, Document, OceanReader, mark_names, read_named_files, resolve_names
+from hcaloc_py.config.model_files import Document, OceanReader
+from hcaloc_py.config.named_files import FILE_KEYS, mark_names, read_named_files, resolve_names
 from hcaloc_py.config.schema import Config
 from hcaloc_py.errors import HcalocError
 

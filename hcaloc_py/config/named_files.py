@@ -1,16 +1,13 @@
 """The files that a config names. Tables are read into the config, so that a model never needs them again."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from hcaloc_py.config.saga import COVARIANCE_SUFFIX, read_saga_covariances, read_saga_ocean
-from hcaloc_py.config.surveys import read_positions, read_sound_speed
+from hcaloc_py.config.model_files import Document, OceanReader, read_model_files
 from hcaloc_py.errors import HcalocError
-
-Document = dict[str, Any]
-OceanReader = Callable[[Path], Document]
+from hcaloc_py.formats.surveys import read_positions, read_sound_speed
 
 _SINGLE = ("ocean.file", "ocean.sound_speed", "array.positions", "measured.truth")
 _LISTS = ("measured.files", "paper.network.extra_data", "steered.network.extra_data")
@@ -62,17 +59,9 @@ def resolve_names(document: Document) -> list[tuple[str, Path]]:
 
 def read_named_files(document: Document, origin: Path, read_env: OceanReader) -> None:
     paths = dict(resolve_names(document))
+    read_model_files(document, paths, read_env)
     if path := paths.get("array.positions"):
-        saga = path.suffix.lower() == COVARIANCE_SUFFIX
-        document["array"]["positions"] = (
-            [[0, 0, depth] for depth in read_saga_covariances(path)[0].depths_m] if saga else read_positions(path)
-        )
-    if path := paths.get("ocean.file"):
-        del document["ocean"]["file"]
-        described = read_saga_ocean(path) if path.suffix.lower() == ".dat" else read_env(path)
-        if isinstance(halfspace := document["ocean"].get("halfspace"), dict):
-            document["ocean"]["halfspace"] = described["halfspace"] | halfspace
-        document["ocean"] = described | document["ocean"]
+        document["array"]["positions"] = read_positions(path)
     ocean = document.get("ocean")
     if isinstance(ocean, dict) and "sound_speed" in ocean and "water_depth_m" not in ocean:
         raise HcalocError(f"{origin}: ocean.water_depth_m: give it, since a profile need not end at the seabed.")

@@ -6,8 +6,11 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import AfterValidator, AliasChoices, Field, StrictInt, model_validator
 
+from hcaloc_py.config.array import HydrophoneArray
 from hcaloc_py.config.geometry import SOUND_M_S, ArrayShape
-from hcaloc_py.config.ocean import HydrophoneArray, Ocean, Section, Uncertainty
+from hcaloc_py.config.ocean import Ocean
+from hcaloc_py.config.section import Section
+from hcaloc_py.config.uncertainty import Uncertainty
 
 System = Literal["paper", "mfp", "focalized", "steered", "refined", "tracked", "bound"]
 

@@ -10,25 +10,25 @@ import numpy as np
 from hcaloc_py import api
 from hcaloc_py.config.load import under_condition
 from hcaloc_py.config.schema import Config
-from hcaloc_py.estimators.bound import bound
-from hcaloc_py.estimators.estimates import Estimates, Status
-from hcaloc_py.estimators.locator import locate_recording
-from hcaloc_py.estimators.model import load_waveguide
-from hcaloc_py.estimators.systems import Estimator
+from hcaloc_py.evaluation.csv_text import csv_text
+from hcaloc_py.evaluation.metrics import ERROR_COLUMNS, POSITION_COLUMNS
+from hcaloc_py.evaluation.track_table import estimate_columns
+from hcaloc_py.evaluation.truth import Columns, read_truth, truth_of
 from hcaloc_py.files import read_json, replacing, write_json, write_text
+from hcaloc_py.frontend.inputs import open_recordings
+from hcaloc_py.frontend.snapshots import Snapshots
+from hcaloc_py.inference.bound import bound
+from hcaloc_py.inference.estimates import Estimates, Status
 from hcaloc_py.kaldi.archives import read_scp
 from hcaloc_py.kaldi.jobs import Queue
 from hcaloc_py.recipe import products
 from hcaloc_py.recipe.experiment import Experiment
 from hcaloc_py.recipe.progress import report_done, run_counted
-from hcaloc_py.report.csv_text import csv_text
-from hcaloc_py.report.track_table import estimate_columns
-from hcaloc_py.scoring.metrics import ERROR_COLUMNS, POSITION_COLUMNS
-from hcaloc_py.scoring.truth import Columns, read_truth, truth_of
-from hcaloc_py.sensing.inputs import open_recordings
-from hcaloc_py.sensing.simulate import Simulator, true_ocean
-from hcaloc_py.sensing.snapshots import Snapshots
-from hcaloc_py.sensing.tracks import Track, make_tracks
+from hcaloc_py.simulation.simulate import Simulator, true_ocean
+from hcaloc_py.simulation.tracks import Track, make_tracks
+from hcaloc_py.systems.locator import locate_recording
+from hcaloc_py.systems.model import load_waveguide
+from hcaloc_py.systems.systems import Estimator
 
 TRUTH_COLUMNS = [f"true_{name}" for name in POSITION_COLUMNS]
 

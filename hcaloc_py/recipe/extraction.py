@@ -5,17 +5,17 @@ from pathlib import Path
 
 import numpy as np
 
-from hcaloc_py.estimators.model import load_waveguide
-from hcaloc_py.estimators.steered import ExampleMaker
-from hcaloc_py.features.eigenvectors import PaperFeatures
+from hcaloc_py.frontend.eigenvectors import PaperFeatures
 from hcaloc_py.kaldi.archives import read_ark, read_scp, write_ark, write_scp
 from hcaloc_py.kaldi.datadir import write_description, write_targets
 from hcaloc_py.kaldi.jobs import Queue
 from hcaloc_py.recipe import products
 from hcaloc_py.recipe.experiment import Experiment
 from hcaloc_py.recipe.progress import report_done, run_counted
-from hcaloc_py.sensing.simulate import Simulator
-from hcaloc_py.sensing.tracks import SPLITS, Draw, generator, make_tracks
+from hcaloc_py.simulation.simulate import Simulator
+from hcaloc_py.simulation.tracks import SPLITS, Draw, generator, make_tracks
+from hcaloc_py.systems.model import load_waveguide
+from hcaloc_py.systems.steered import ExampleMaker
 
 _EXAMPLES_PER_UTTERANCE = 2000
 

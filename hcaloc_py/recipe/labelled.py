@@ -8,17 +8,17 @@ import numpy as np
 
 from hcaloc_py.config.geometry import SOUND_M_S
 from hcaloc_py.errors import HcalocError
-from hcaloc_py.estimators.locator import estimator_for
-from hcaloc_py.estimators.model import NETWORK_OF, Model
-from hcaloc_py.estimators.steered import Targets
-from hcaloc_py.estimators.systems import Estimator
-from hcaloc_py.features.eigenvectors import PaperFeatures
-from hcaloc_py.features.scene import Scene
+from hcaloc_py.evaluation.truth import Truth
+from hcaloc_py.frontend.eigenvectors import PaperFeatures
+from hcaloc_py.frontend.inputs import Recording
+from hcaloc_py.frontend.scene import Scene
+from hcaloc_py.frontend.snapshots import Block
 from hcaloc_py.kaldi.archives import write_ark, write_scp
 from hcaloc_py.kaldi.datadir import write_description, write_targets
-from hcaloc_py.scoring.truth import Truth
-from hcaloc_py.sensing.inputs import Recording
-from hcaloc_py.sensing.snapshots import Block
+from hcaloc_py.systems.locator import estimator_for
+from hcaloc_py.systems.model import NETWORK_OF, Model
+from hcaloc_py.systems.steered import Targets
+from hcaloc_py.systems.systems import Estimator
 
 
 def prepare(model: Model, recordings: dict[str, Recording], truth: Truth, folder: Path) -> tuple[int, int]:

@@ -5,15 +5,15 @@ import shutil
 import numpy as np
 
 from hcaloc_py.errors import HcalocError
-from hcaloc_py.estimators.model import save_waveguide
 from hcaloc_py.files import write_text
 from hcaloc_py.kaldi.datadir import write_targets
 from hcaloc_py.kaldi.jobs import Queue
-from hcaloc_py.ocean import kraken
-from hcaloc_py.ocean.tabulate import FAIR_ERROR, fit_surrogate
+from hcaloc_py.propagation import kraken
+from hcaloc_py.propagation.tabulate import FAIR_ERROR, fit_surrogate
 from hcaloc_py.recipe import products
 from hcaloc_py.recipe.experiment import Experiment
-from hcaloc_py.sensing.tracks import SPLITS, make_tracks
+from hcaloc_py.simulation.tracks import SPLITS, make_tracks
+from hcaloc_py.systems.model import save_waveguide
 
 _SPARE_BYTES = 100e6
 _STEERED_VALUES_PER_TONE = 100

@@ -6,9 +6,9 @@ from typing import Any
 from hcaloc_py import __version__
 from hcaloc_py.config.load import under_condition
 from hcaloc_py.errors import HcalocError
-from hcaloc_py.estimators.model import MANIFEST, NETWORK_OF
 from hcaloc_py.files import read_json
 from hcaloc_py.recipe.experiment import STAGES, Experiment, Product
+from hcaloc_py.systems.model import MANIFEST, NETWORK_OF
 
 TEST = "test"
 _STAMP = ".stamp.json"

@@ -6,25 +6,25 @@ from pathlib import Path
 import numpy as np
 
 from hcaloc_py.errors import HcalocError
-from hcaloc_py.estimators.model import Model, load_waveguide
-from hcaloc_py.estimators.systems import Estimator
-from hcaloc_py.features.scene import Scene
+from hcaloc_py.evaluation import result_figures, setting_figures
+from hcaloc_py.evaluation.csv_text import rows_text
+from hcaloc_py.evaluation.drawing import save
+from hcaloc_py.evaluation.metrics import bound_summary, summary
+from hcaloc_py.evaluation.page import Captioned, Row, page_html, text_table
+from hcaloc_py.evaluation.result_figures import TrackResult
 from hcaloc_py.files import read_json, write_text
+from hcaloc_py.frontend.inputs import open_recordings
+from hcaloc_py.frontend.scene import Scene
 from hcaloc_py.kaldi.archives import read_pairs
 from hcaloc_py.kaldi.jobs import Queue
 from hcaloc_py.recipe import products
 from hcaloc_py.recipe.decoding import Decoded, read_decoded, world
 from hcaloc_py.recipe.doctor import versions
 from hcaloc_py.recipe.experiment import Experiment
-from hcaloc_py.report import result_figures, setting_figures
-from hcaloc_py.report.csv_text import rows_text
-from hcaloc_py.report.drawing import save
-from hcaloc_py.report.page import Captioned, Row, page_html, text_table
-from hcaloc_py.report.result_figures import TrackResult
-from hcaloc_py.scoring.metrics import bound_summary, summary
-from hcaloc_py.sensing.inputs import open_recordings
-from hcaloc_py.sensing.simulate import Simulator
-from hcaloc_py.sensing.tracks import make_tracks
+from hcaloc_py.simulation.simulate import Simulator
+from hcaloc_py.simulation.tracks import make_tracks
+from hcaloc_py.systems.model import Model, load_waveguide
+from hcaloc_py.systems.systems import Estimator
 
 _SHOWN_TRACKS = 3
 

@@ -11,7 +11,7 @@ from hcaloc_py.kaldi import install
 from hcaloc_py.kaldi.jobs import Queue
 from hcaloc_py.kaldi.process import end_with_parent
 from hcaloc_py.kaldi.stock import require_script
-from hcaloc_py.ocean.checked_config import load_config
+from hcaloc_py.propagation.checked_config import load_config
 from hcaloc_py.recipe.doctor import versions
 from hcaloc_py.recipe.experiment import STAGES, Experiment, Options, experiment_name
 from hcaloc_py.recipe.preparation import check_disk
@@ -39,8 +39,8 @@ def _check_user_data(experiment: Experiment) -> None:
 
         network_of_data(experiment, Path(folder))
     if config.measured:
-        from hcaloc_py.scoring.truth import read_truth
-        from hcaloc_py.sensing.inputs import open_recordings
+        from hcaloc_py.evaluation.truth import read_truth
+        from hcaloc_py.frontend.inputs import open_recordings
 
         open_recordings(config.measured.paths, config)
         if isinstance(config.measured.truth, str):

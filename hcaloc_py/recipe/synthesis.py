@@ -8,10 +8,10 @@ import numpy as np
 import soundfile
 
 from hcaloc_py.errors import HcalocError
+from hcaloc_py.evaluation.csv_text import csv_text
 from hcaloc_py.files import replacing, write_text
-from hcaloc_py.ocean.checked_config import load_config
-from hcaloc_py.report.csv_text import csv_text
-from hcaloc_py.sensing.render import Passage, Renderer
+from hcaloc_py.propagation.checked_config import load_config
+from hcaloc_py.simulation.render import Passage, Renderer
 
 _COMMENT = "Simulated by hcaloc"
 _MAX_WAV_BYTES = 2**32 - 2**16

@@ -7,10 +7,8 @@ from functools import partial
 from pathlib import Path
 
 from hcaloc_py.errors import HcalocError
-from hcaloc_py.estimators import steered
-from hcaloc_py.estimators.model import MANIFEST, NETWORK_OF, WAVEGUIDE_FILE, write_manifest
-from hcaloc_py.features.eigenvectors import shuffle_eigenvectors
 from hcaloc_py.files import read_json, replacing
+from hcaloc_py.frontend.eigenvectors import shuffle_eigenvectors
 from hcaloc_py.kaldi.datadir import read_description
 from hcaloc_py.kaldi.jobs import Queue
 from hcaloc_py.kaldi.network import FINAL_MODEL, Layout
@@ -20,6 +18,8 @@ from hcaloc_py.recipe import products
 from hcaloc_py.recipe.experiment import Experiment, Product, first_difference
 from hcaloc_py.recipe.extraction import feature_dirs
 from hcaloc_py.recipe.progress import progress
+from hcaloc_py.systems import steered
+from hcaloc_py.systems.model import MANIFEST, NETWORK_OF, WAVEGUIDE_FILE, write_manifest
 
 
 def network_of_data(experiment: Experiment, folder: Path) -> str:

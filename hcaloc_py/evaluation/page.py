@@ -1,0 +1,70 @@
+"""The result tables as text, and the report as one self-contained page."""
+
+import base64
+import json
+import math
+from importlib.resources import files
+from typing import Any
+
+from jinja2 import Environment
+from matplotlib.figure import Figure
+
+from hcaloc_py.config.schema import Config
+from hcaloc_py.evaluation.metrics import COORDINATES
+
+Row = dict[str, Any]
+Captioned = tuple[str, str, Figure]  # a file name, a caption and the figure
+
+TABLE_I: Row = {
+    "system": "Table I of the paper",
+    "azimuth_mae_deg": 0.05,
+    "range_mae_km": 0.02,
+    "depth_mae_m": 0.05,
+    "azimuth_mre_percent": 0.9,
+    "range_mre_percent": 0.2,
+    "depth_mre_percent": 0.9,
+}
+_SPREAD = ("mae", "median", "p95")
+
+
+def _shown(value: float | None) -> str:
+    if value is None or not math.isfinite(value):
+        return "-"
+    return f"{value:.{min(6, max(0, 2 - math.floor(math.log10(value))))}f}" if value > 0 else "0"
+
+
+def text_table(rows: list[Row]) -> str:
+    lines = [
+        " " * 10 + "".join(f"{f'{name} ({unit})':^30}" for name, unit in COORDINATES),
+        f"{'system':10}" + f"{'MAE':>10}{'median':>10}{'p95':>10}" * 3 + f"{'flagged %':>11}{'ms/frame':>10}",
+    ]
+    for row in rows:
+        keys = [f"{name}_{kind}_{unit}" for name, unit in COORDINATES for kind in _SPREAD]
+        errors = "".join(f"{_shown(row[key]):>10}" for key in keys)
+        lines.append(f"{row['system']:10}{errors}{_shown(row['flagged_percent']):>11}{_shown(row['ms_per_frame']):>10}")
+    return "\n".join(line.rstrip() for line in lines)
+
+
+def page_html(
+    name: str,
+    config: Config,
+    tables: dict[str, list[Row]],
+    images: list[tuple[str, bytes]],
+    versions: dict[str, str],
+) -> str:
+    environment = Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    environment.filters["shown"] = _shown
+    if config.tracks.kind == "paper" and not config.measured:
+        tables = tables | {"test": [TABLE_I, *tables["test"]]}
+    return environment.from_string(files(__package__).joinpath("report.html").read_text()).render(
+        name=name,
+        config=config,
+        bin_snr_db=10 * math.log10(config.signal.bin_snr),
+        coordinates=COORDINATES,
+        spread=_SPREAD,
+        tables=tables,
+        changes={condition: json.dumps(change) for condition, change in config.conditions.items()},
+        images=[(caption, base64.b64encode(png).decode()) for caption, png in images],
+        settings=config.model_dump_json(indent=1),
+        versions=versions,
+    )

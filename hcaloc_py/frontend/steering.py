@@ -1,0 +1,93 @@
+"""Beams that point the array at a bearing: one for each mode, and a few that span what those can hear."""
+
+from functools import cached_property
+
+import numpy as np
+
+from hcaloc_py.config.schema import Config
+from hcaloc_py.frontend.eigenvectors import hermitian
+from hcaloc_py.propagation.field import along_and_across, phasor
+from hcaloc_py.propagation.waveguide import Waveguide
+
+_NEGLECTED_MODE_POWER = 1e-3
+_NEGLECTED_BEAM_POWER = 5e-4
+_ZONE_PHASE = 2.0  # radians of wavefront curvature, at the array's edge, from one range zone to the next
+
+
+class Steering:
+    """All in the nominal ocean. `radius_m` is zero for a vertical array, which has no bearing."""
+
+    def __init__(self, config: Config, waveguide: Waveguide) -> None:
+        self.offsets_m = config.array.offsets_m
+        near_km, far_km = config.source.range_km
+        self.waveguide = waveguide.nominal().audible(config.source, _NEGLECTED_MODE_POWER)
+        self.wavenumbers = self.waveguide.wavenumbers[0].real.astype(np.float32)
+        self.mode_powers = self.waveguide.mode_powers(config.source)
+        self.shape = config.array_shape
+        self.radius_m = 0.0 if self.shape.vertical else float(np.hypot(*self.offsets_m.T).max())
+        self.top_wavenumber = float(self.wavenumbers.max())
+
+        # Curvature goes as 1 / range, so the zones are equal steps of that.
+        bending = self.top_wavenumber * self.radius_m**2 / 2000 * (1 / near_km - 1 / far_km)
+        edges = np.linspace(1 / near_km, 1 / far_km, max(1, int(np.ceil(bending / _ZONE_PHASE))) + 1)
+        self.zones_km = 2 / (edges[1:] + edges[:-1])
+
+    @property
+    def bearing_cells(self) -> int:
+        """This many bearings hold all the detail of a beam pattern, which has 2kR harmonics."""
+        return 2 * int(np.ceil(2 * self.top_wavenumber * self.radius_m)) + 16 if self.radius_m else 1
+
+    def mode_beams(
+        self, azimuth_deg: np.ndarray, range_km: np.ndarray, stretch: float | np.ndarray = 0.0
+    ) -> np.ndarray:
+        """(point, frequency, mode, sensor): the conjugate of each mode's wavefront across the array."""
+        along, across = along_and_across(self.offsets_m, azimuth_deg)
+        range_m = 1000 * range_km[:, None]
+        extra_m = (np.hypot(range_m - along, across) - range_m) * (1 + np.reshape(stretch, (-1, 1)))
+        extra_m = extra_m.astype(np.float32)[:, None]
+        shapes = self.waveguide.receiver_shapes[0]
+        beams = np.zeros((len(extra_m), *shapes.shape[:2], len(self.offsets_m)), np.complex64)
+        for f, modes in enumerate(self.waveguide.mode_counts):
+            beams[:, f, :modes] = phasor(self.wavenumbers[f, :modes, None] * extra_m) * shapes[f, :modes]
+        return beams
+
+    @cached_property
+    def _overlaps(self) -> np.ndarray:
+        """(bearing, frequency, mode, mode), over a spread of bearings."""
+        bearings = np.arange(0.5, 360, 360 / 37)
+        beams = self.mode_beams(bearings, np.full(len(bearings), np.median(self.zones_km))).astype(complex)
+        return beams @ hermitian(beams)
+
+    @cached_property
+    def isotropic(self) -> bool:
+        """Whether the array tells modes apart equally well at every bearing, as a dense ring does."""
+        mean = self._overlaps.mean(axis=0)
+        return bool(np.linalg.norm(self._overlaps - mean) < 0.05 * np.linalg.norm(self._overlaps))
+
+    @cached_property
+    def _principal(self) -> tuple[np.ndarray, np.ndarray]:
+        gram = self._overlaps.mean(axis=0).real
+        sizes = np.einsum("fmm->fm", gram)
+        weights = np.sqrt(self.mode_powers / np.where(sizes > 0, sizes, np.inf))
+        powers, vectors = np.linalg.eigh(weights[:, :, None] * gram * weights[:, None])
+        powers, vectors = powers[:, ::-1].clip(1e-30), vectors.swapaxes(1, 2)[:, ::-1]
+        vectors = vectors * np.sign(np.take_along_axis(vectors, abs(vectors).argmax(axis=2)[..., None], 2))
+        keep = powers[:, ::-1].cumsum(axis=1)[:, ::-1] > _NEGLECTED_BEAM_POWER
+        keep[:, 2 * len(self.offsets_m) // 3 :] = False  # what the beams leave out measures the noise
+        mixing = vectors * weights[:, None] * (keep / np.sqrt(powers))[..., None]
+        count = keep.sum(axis=1).max()
+        return (powers * keep)[:, :count], mixing[:, :count].astype(np.float32)
+
+    @property
+    def beam_powers(self) -> np.ndarray:
+        """(frequency, beam): the share of a typical source's power in each beam; zero for padding."""
+        return self._principal[0]
+
+    def beams(self, azimuth_deg: np.ndarray, range_km: np.ndarray, count: int | None = None) -> np.ndarray:
+        """(point, frequency, beam, sensor): the principal components of the mode beams, strongest first.
+
+        They are orthonormal on a ring and on a vertical line, and so on average over bearing on any array.
+        On a horizontal array they resolve wavenumber along the bearing; on a vertical one, mode shapes.
+        """
+        mixing = self._principal[1][:, :count]
+        return (mixing @ self.mode_beams(azimuth_deg, range_km).view(np.float32)).view(np.complex64)

@@ -1,0 +1,1 @@
+"""The statistical model, and the search, fit, verdict and tracker that rest on it."""

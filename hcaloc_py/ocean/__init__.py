@@ -1,1 +1,0 @@
-"""Normal modes and the pressure field that they make."""

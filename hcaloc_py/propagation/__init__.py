@@ -1,0 +1,1 @@
+"""Modes and fields: KRAKEN's, and their surrogate over a family of oceans."""

@@ -1,0 +1,24 @@
+"""Load a config, with the checks that need the mode solver."""
+
+from pathlib import Path
+
+import numpy as np
+
+from hcaloc_py.config.load import read_config
+from hcaloc_py.config.schema import Config
+from hcaloc_py.errors import HcalocError
+from hcaloc_py.propagation import kraken
+from hcaloc_py.propagation.family import perturbed
+
+
+def load_config(path: Path) -> Config:
+    config = read_config(path, kraken.read_env)
+    # Of the whole family, the shallowest ocean with the fastest water and slowest seabed traps fewest modes.
+    signs = {"water_depth_m": -1, "upper_speed_m_s": 1, "seabed_speed_m_s": -1}
+    offsets = {name: signs.get(name, 0) * width for name, width in config.uncertainty.half_widths().items()}
+    try:
+        kraken.solve(perturbed(config.ocean, offsets), config.signal.tones_hz[0], np.ones(1))
+    except HcalocError as error:
+        key = "signal.frequencies_hz" if config.signal.frequencies_hz else "signal.band_hz"
+        raise HcalocError(f"{path}: {key}: {error}") from error
+    return config

@@ -1,1 +1,0 @@
-"""Errors against the truth."""

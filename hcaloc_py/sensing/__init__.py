@@ -1,1 +1,0 @@
-"""Array snapshots, simulated or recorded."""

@@ -1,0 +1,1 @@
+"""Simulated sources, as snapshots and as sound."""

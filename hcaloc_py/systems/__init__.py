@@ -1,0 +1,1 @@
+"""The systems that locate a source, and their model directories."""
