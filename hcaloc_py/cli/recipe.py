@@ -1,5 +1,6 @@
 """Commands that make the recipe, and that run.sh and its jobs call."""
 
+import os
 import shlex
 from collections.abc import Callable
 from pathlib import Path
@@ -82,7 +83,7 @@ def stage(number: int, config: Path, **options: Any) -> None:
 def job(kind: str, name: str, subject: str, share: tuple[int, int], threads: int, epoch: int) -> None:
     """Run one job of a stage."""
     if kind == "gpu":
-        from hcaloc_py.kaldi.install import require_gpu
+        from hcaloc_py.kaldi.gpu import require_gpu
 
         return require_gpu()
     from hcaloc_py.recipe.experiment import Experiment
@@ -102,8 +103,17 @@ def job(kind: str, name: str, subject: str, share: tuple[int, int], threads: int
         trainer = trainer_for(experiment, subject)
         if kind == "train":
             trainer.train(epoch, threads, *share, experiment.options.use_gpu)
-        if share[1] == 1:  # a job that trains alone also finishes its epoch
+        if kind == "finish" or experiment.options.finishes_epoch(share[1]):
             trainer.finish(epoch, threads)
 
 
-COMMANDS = (init, check, stage, job)
+@click.command("with-programs", hidden=True, context_settings={"allow_interspersed_args": False})
+@click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
+def with_programs(folder: Path, command: tuple[str, ...]) -> None:
+    """Run a queue's COMMAND, with each word that names a program in FOLDER replaced by its path."""
+    paths = {program.name: str(program) for program in folder.iterdir()}
+    os.execvp(command[0], [paths.get(word, word) for word in command])
+
+
+COMMANDS = (init, check, stage, job, with_programs)

@@ -94,6 +94,11 @@ def validate(document: Document, origin: Path | str, prefix: str = "") -> Config
 
 def _explain(problem: Any) -> str:
     key = ".".join(map(str, problem["loc"]))
+    if key == "paper.network.flip_signs":
+        return (
+            f"{key}: training no longer flips signs, and this key is gone. Write paper.network.shuffle_eigenvectors, "
+            "which is another augmentation, or remove the line."
+        )
     if problem["type"] == "extra_forbidden":
         schema = Config.model_json_schema()
         known = {name for section in (schema, *schema["$defs"].values()) for name in section["properties"]}

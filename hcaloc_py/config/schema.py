@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import AfterValidator, AliasChoices, Field, StrictInt, model_validator
+from pydantic import AfterValidator, Field, StrictInt, model_validator
 
 from hcaloc_py.config.array import HydrophoneArray
 from hcaloc_py.config.geometry import SOUND_M_S, ArrayShape
@@ -127,8 +127,7 @@ class PaperNetwork(Network):
     hidden_rate_factor: Positive = 0.1
     output_rate_factor: Positive = 0.05
     l2: NonNegative = 0.0
-    # Stored configs and models may hold its earlier name.
-    shuffle_eigenvectors: bool = Field(True, validation_alias=AliasChoices("shuffle_eigenvectors", "flip_signs"))
+    shuffle_eigenvectors: bool = True
 
 
 class Paper(Section):

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from hcaloc_py.config.load import validate
 from hcaloc_py.config.schema import Config
+from hcaloc_py.config.stored import stored_config
 from hcaloc_py.errors import HcalocError
 from hcaloc_py.files import read_json, write_json
 from hcaloc_py.kaldi.archives import Entry, read_scp, write_ark, write_pairs, write_scp
@@ -69,5 +69,5 @@ def read_description(folder: Path) -> tuple[str, Config] | None:
         return None
     match read_json(path, mend):
         case {"system": system, "config": config}:
-            return system, validate(config, path, "config.")
+            return system, stored_config(config, path)
     raise HcalocError(f"{path} is damaged. {mend}")

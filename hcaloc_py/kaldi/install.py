@@ -1,13 +1,13 @@
 """Find Kaldi's binaries, or install them from conda-forge."""
 
-import ctypes
-import fcntl
 import multiprocessing
 import os
 import platform
 import shutil
+import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor
+from functools import cache
 from importlib.resources import files
 from pathlib import Path
 
@@ -31,10 +31,16 @@ def _has_programs(folder: Path) -> bool:
     return all(shutil.which(program, path=folder) for program in PROGRAMS)
 
 
+@cache
+def _lacks_driver(folder: Path) -> bool:
+    """A CUDA build links to the driver, so none of its programs starts on a node that has no GPU."""
+    return b"libcuda.so" in subprocess.run([folder / "nnet3-info"], capture_output=True).stderr
+
+
 def find_binaries(gpu: bool = False) -> list[Path]:
     """The folders that hold Kaldi's programs: a compiled KALDI_ROOT's, else our install's, else none."""
     root, receipt = os.environ.get("KALDI_ROOT"), _prefix(gpu) / _RECEIPT
-    if root and _has_programs(Path(root, "src", "nnet3bin")):
+    if root and _has_programs(compiled := Path(root, "src", "nnet3bin")) and (gpu or not _lacks_driver(compiled)):
         return sorted(Path(root, "src").resolve().glob("*bin"))
     whole = receipt.is_file() and set(_locked_packages(gpu)) <= set(receipt.read_text().splitlines())
     return [_prefix(gpu) / "bin"] if whole and _has_programs(_prefix(gpu) / "bin") else []
@@ -45,9 +51,10 @@ def ensure_installed(gpu: bool = False) -> list[Path]:
         return found
     if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
         raise HcalocError("the locked Kaldi build is for x86-64 Linux. Set KALDI_ROOT to a compiled Kaldi.")
+    from filelock import FileLock
+
     prefix = _prefix(gpu)
-    with prefix.with_suffix(".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with FileLock(prefix.with_suffix(".lock")):
         if not find_binaries(gpu):
             print(f"Installing Kaldi from conda-forge into {prefix} ...", file=sys.stderr, flush=True)
             shutil.rmtree(prefix, ignore_errors=True)
@@ -84,12 +91,3 @@ def _run_rattler(prefix: Path, packages: list[str]) -> str | None:
     except Exception as error:  # rattler's errors have no common base class
         return str(error) or repr(error)
     return None
-
-
-def require_gpu() -> None:
-    try:
-        found = ctypes.CDLL("libcuda.so.1").cuInit(0) == 0
-    except OSError:
-        found = False
-    if not found:
-        raise HcalocError(f"--use-gpu yes: {platform.node()} has no NVIDIA GPU with a driver. Leave the option out.")

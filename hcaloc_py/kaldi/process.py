@@ -67,7 +67,7 @@ def error_line(log: str) -> str:
 def kaldi_environment(threads: int, gpu: bool = False) -> dict[str, str]:
     binaries = find_binaries(gpu)
     if not binaries:
-        raise HcalocError("Kaldi is not installed. Run `hcaloc install-kaldi`, or set KALDI_ROOT.")
+        raise HcalocError(f"Kaldi is not installed. Run `hcaloc install-kaldi{' --gpu' * gpu}`, or set KALDI_ROOT.")
     path = os.pathsep.join([*map(str, binaries), os.environ.get("PATH", os.defpath)])
     return os.environ | thread_limits(threads) | {"PATH": path, "GLIBC_TUNABLES": _KEEP_MEMORY}
 

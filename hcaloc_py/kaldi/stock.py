@@ -10,15 +10,17 @@ from pathlib import Path
 import numpy as np
 
 from hcaloc_py.errors import HcalocError
-from hcaloc_py.files import replacing
+from hcaloc_py.files import replacing, write_text
 from hcaloc_py.kaldi.archives import write_ark, write_scp
 from hcaloc_py.kaldi.datadir import write_targets
+from hcaloc_py.kaldi.gpu import gpu_program
 from hcaloc_py.kaldi.jobs import Queue
 from hcaloc_py.kaldi.process import error_line, kaldi_environment, started, wait_watching
 from hcaloc_py.kaldi.trainer import Trainer
 
 SCRIPT = Path("steps/nnet3/train_raw_dnn.py")
 _ARCHIVE_BYTES = 3e9  # the script shuffles each archive of examples in memory
+_GPU_PROGRAMS = ("nnet3-train", "nnet3-combine")  # the script asks the queue for a GPU for these alone
 
 
 def require_script(trainer: str) -> None:
@@ -53,10 +55,30 @@ class StockRun:
         size = 4 * examples * (self.frames_per_eg + 2 * self.context) * utterances[0].dimension
         return examples // (self.jobs * int(np.ceil(size / _ARCHIVE_BYTES / self.jobs))) + 1
 
+    def _link_gpu_programs(self) -> Path:
+        """A folder of what the script takes from the CUDA build. All else stays the CPU's, which needs no driver.
+
+        The script would also run `cuda-compiled` on this node. run.sh has run that on one with a GPU.
+        """
+        folder = self.folder / "gpu"
+        shutil.rmtree(folder, ignore_errors=True)
+        write_text(folder / "cuda-compiled", "#!/bin/sh\n")
+        (folder / "cuda-compiled").chmod(0o755)
+        for name in _GPU_PROGRAMS:
+            (folder / name).symlink_to(gpu_program(name))
+        return folder
+
     def _run(self, epoch: int, first: int, stop: int | None, watch: Callable[[], object]) -> None:
         settings, folder = self.trainer.settings, self.folder
+        threads = max(1, self.queue.jobs // self.jobs) if self.queue.local else 1
+        environment, launcher = kaldi_environment(threads), self.queue.command
+        if self.gpu:
+            programs = self._link_gpu_programs()
+            environment["PATH"] = f"{programs.resolve()}{os.pathsep}{environment['PATH']}"
+            # A queue's jobs source path.sh, which puts the CPU build first, so PATH alone would not do.
+            launcher = f"hcaloc with-programs {programs} {launcher}"
         options = {
-            "cmd": self.queue.command,
+            "cmd": launcher,
             "dir": folder,
             "feat-dir": folder / "data",
             "targets-scp": folder / "data" / "targets.scp",
@@ -80,8 +102,6 @@ class StockRun:
             "trainer.optimization.minibatch-size": settings.minibatch,
         } | ({} if stop is None else {"exit-stage": stop})
         command = [str(SCRIPT), *(f"--{name}={value}" for name, value in options.items())]
-        threads = max(1, self.queue.jobs // self.jobs) if self.queue.local else 1
-        environment = kaldi_environment(threads, self.gpu)
         log = self._log(epoch)
         log.parent.mkdir(exist_ok=True)
         with (

@@ -12,7 +12,7 @@ from hcaloc_py.config.schema import Network
 from hcaloc_py.errors import HcalocError
 from hcaloc_py.files import read_json, replacing, write_json, write_text
 from hcaloc_py.kaldi import egs
-from hcaloc_py.kaldi.datadir import Utterance, read_utterances
+from hcaloc_py.kaldi.datadir import Utterance, beside, read_utterances
 from hcaloc_py.kaldi.network import OFFSET_FILE, Forward, Layout, network_config
 from hcaloc_py.kaldi.process import piped_to, run_kaldi
 
@@ -35,15 +35,23 @@ class Trainer:
     augment: Callable[[np.ndarray, np.random.Generator], None] | None = None  # changes a minibatch in place
 
     @cached_property
+    def _valid(self) -> list[Utterance]:
+        return read_utterances(self.valid_dir)
+
+    @cached_property
     def utterances(self) -> list[Utterance]:
         utterances = [(folder, u) for folder in self.train_dirs for u in read_utterances(folder)]
-        first = utterances[0][1]
+        model = self._valid[0]  # the recipe made these, so they have the network's sizes
         for folder, utterance in utterances:
-            if (utterance.dimension, utterance.targets.shape[1]) != (first.dimension, first.targets.shape[1]):
-                raise HcalocError(
-                    f"{folder}: its features or targets differ in size from those in {self.train_dirs[0]}. "
-                    "Make it again with this config and system."
-                )
+            for table, found, needed in (
+                ("feats.scp", utterance.dimension, model.dimension),
+                ("targets.scp", utterance.targets.shape[1], model.targets.shape[1]),
+            ):
+                if found != needed:
+                    raise HcalocError(
+                        f"{beside(folder, table)}: {utterance.name} has {found} columns, and this network needs "
+                        f"{needed}, as in {self.valid_dir / table}. Make it again with this config and system."
+                    )
         return [utterance for _, utterance in utterances]
 
     @property
@@ -56,9 +64,11 @@ class Trainer:
     def log_stem(self, epoch: int) -> Path:
         return self.folder / "log" / f"train.{epoch}"
 
-    def _logged(self, epoch: int) -> list[str]:
-        """The text of each job's log."""
-        return [log.read_text(errors="replace") for log in self.folder.glob(f"log/train.{epoch}.*log")]
+    def logs(self, epoch: int) -> list[Path]:
+        return sorted(self.folder.glob(f"log/train.{epoch}.*log"))
+
+    def _logged(self, epoch: int) -> str:
+        return "".join(log.read_text(errors="replace") for log in self.logs(epoch))
 
     def _record(self, epoch: int) -> Path:
         return self.folder / f"{epoch}.json"
@@ -68,7 +78,7 @@ class Trainer:
         return max((n for n in epochs if self._record(n).exists() and self.model(n).exists()), default=0)
 
     def minibatches_logged(self, epoch: int) -> int:
-        return _PRINT_INTERVAL * "".join(self._logged(epoch)).count("for minibatches")
+        return _PRINT_INTERVAL * self._logged(epoch).count("for minibatches")
 
     def rates(self, epoch: int) -> list[float]:
         """The epoch's part of half a cosine from the initial rate to the final one."""
@@ -133,10 +143,9 @@ class Trainer:
             yield features, targets
 
     def _validate(self, epoch: int, threads: int) -> None:
-        valid = read_utterances(self.valid_dir)
-        truth = np.concatenate([utterance.targets for utterance in valid]).astype(float)
+        truth = np.concatenate([utterance.targets for utterance in self._valid]).astype(float)
         forward = Forward(self.model(epoch), threads)
-        errors = np.concatenate([forward(utterance.features.read()) for utterance in valid]) - truth
+        errors = np.concatenate([forward(utterance.features.read()) for utterance in self._valid]) - truth
         guess = np.concatenate([utterance.targets for utterance in self.utterances]).mean(axis=0)
         squared, guessed = np.mean(errors**2, axis=0), np.mean((truth - guess) ** 2, axis=0)
         learned = squared.sum() < guessed.sum() and (squared < _LEARNED_SHARE * guessed).any()
@@ -158,9 +167,7 @@ class Trainer:
         """Each epoch's last rate, validation errors for each output, and training MSE summed over outputs."""
         records = []
         for epoch in range(1, self.settings.epochs + 1):
-            found = re.findall(
-                r"Overall average objective function for 'output' is (\S+)", "".join(self._logged(epoch))
-            )
+            found = re.findall(r"Overall average objective function for 'output' is (\S+)", self._logged(epoch))
             record = read_json(self._record(epoch), f"Delete {self.folder} and rerun stage 3.")
             # nnet3's quadratic objective is minus half the squared error.
             records.append(record | {"train_mse": -2 * np.mean(np.array(found, float)) if found else None})

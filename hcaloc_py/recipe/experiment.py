@@ -1,23 +1,25 @@
 """Where an experiment's files lie, and whether each was made from today's settings."""
 
-import fcntl
 import json
 import os
 import re
 import shutil
-import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from hcaloc_py.config.load import validate
+from filelock import FileLock, Timeout
+
 from hcaloc_py.config.schema import Config
+from hcaloc_py.config.stored import stored_config, with_added_keys
 from hcaloc_py.errors import HcalocError
 from hcaloc_py.files import PARTIAL_PREFIX, read_json, write_json
 
 STAGES = ("modes", "tracks", "features", "training", "decoding", "report")
+_RECORD = "config.json"
+_LOCK_WAIT_S = 2  # a run that was just killed takes a moment to end
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,8 @@ class Product:
             settings, sizes = stamp["settings"], stamp["files"]
         except (FileNotFoundError, ValueError, KeyError):
             return "missing or unfinished"
-        if changed := first_difference(settings, json.loads(json.dumps(self.settings))):
+        current = json.loads(json.dumps(self.settings))
+        if changed := first_difference(with_added_keys(settings, current), current):
             return f"made from other settings ({changed} differs)"
         for name, size in sizes.items():
             path = self.stamp.parent / name
@@ -52,10 +55,10 @@ class Product:
         write_json(self.stamp, {"settings": self.settings, "files": sizes})
 
 
-def first_difference(old: Any, new: Any, key: str = "") -> str:
+def first_difference(old: Any, new: Any, key: str = "", ignored: Collection[str] = ()) -> str:
     if not (isinstance(old, dict) and isinstance(new, dict)):
-        return key if old != new else ""
-    inner = (first_difference(old.get(name), new.get(name), f"{key}.{name}".lstrip(".")) for name in new | old)
+        return key if old != new and key not in ignored else ""
+    inner = (first_difference(old.get(name), new.get(name), f"{key}.{name}".lstrip("."), ignored) for name in new | old)
     return next(filter(None, inner), "")
 
 
@@ -74,6 +77,10 @@ class Options:
     train_data: str | None = None
     test_data: str | None = None
 
+    def finishes_epoch(self, jobs: int) -> bool:
+        """Whether a training job also validates. Several must be averaged first, and a GPU's log checked."""
+        return jobs == 1 and not self.use_gpu
+
 
 @dataclass(frozen=True)
 class Experiment:
@@ -85,9 +92,9 @@ class Experiment:
 
     @classmethod
     def reopen(cls, name: str) -> "Experiment":
-        path = Path("exp", name, "config.json")
+        path = Path("exp", name, _RECORD)
         record = read_json(path, "Run run.sh again.")
-        return cls(name, validate(record["config"], path), Options(**record["options"]))
+        return cls(name, stored_config(record["config"], path), Options(**record["options"]))
 
     @property
     def exp(self) -> Path:
@@ -105,33 +112,18 @@ class Experiment:
     def waveguide_path(self) -> Path:
         return self.exp / "modes" / "waveguide.npz"
 
-    def claim(self, config_path: Path, versions: dict[str, str], trains: bool) -> None:
-        """Record the resolved config and what it runs on, unless the name is another config's."""
-        record, source = self.exp / "config.json", os.path.relpath(config_path.resolve())
-        config, options = self.config.model_dump(mode="json"), vars(self.options)
-        if record.exists():
-            owner = read_json(record, "Delete it and run again.")
-            if owner["source"] != source and owner["config"] != config:
-                raise HcalocError(
-                    f"{config_path}: {self.exp} already holds the experiment of {owner['source']}. Rename this "
-                    f"config, or delete {self.exp.resolve()} if you no longer need it."
-                )
-            if not trains:  # other stages are not told how the networks were trained
-                options = owner.get("options", {}) | {"test_data": self.options.test_data}
-        write_json(record, {"source": source, "config": config, "options": options, "versions": versions})
+    @property
+    def record_path(self) -> Path:
+        return self.exp / _RECORD
 
     @contextmanager
     def locked(self) -> Iterator[None]:
         self.exp.mkdir(parents=True, exist_ok=True)
-        with (self.exp / ".lock").open("w") as lock:
-            for attempts_left in reversed(range(20)):  # a run that was just killed takes a moment to end
-                try:
-                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    break
-                except BlockingIOError as error:
-                    if not attempts_left:
-                        raise HcalocError(f"another run is using {self.exp}. Wait for it, or stop it.") from error
-                    time.sleep(0.1)
+        try:
+            held = FileLock(self.exp / ".lock").acquire(_LOCK_WAIT_S)
+        except Timeout as error:
+            raise HcalocError(f"another run is using {self.exp}. Wait for it, or stop it.") from error
+        with held:
             for folder in (self.exp, self.data):
                 for leftover in folder.rglob(f"{PARTIAL_PREFIX}*"):
                     leftover.unlink()

@@ -35,7 +35,8 @@ def check_disk(experiment: Experiment, first: int, last: int) -> None:
             needed[experiment.data] += 4 * rows * dimension - sum(path.stat().st_size for path in replaced)
         if first <= 3 <= last and products.model(experiment, name).fault():
             weights = network.hidden_units * (splice * dimension + (network.hidden_layers + 2) * network.hidden_units)
-            needed[experiment.exp] += (2 + experiment.options.train_jobs) * 4 * weights
+            # Two checkpoints, each job's share, and the network that is set aside.
+            needed[experiment.exp] += (3 + experiment.options.train_jobs) * 4 * weights
         if first <= 3 <= last and experiment.options.trainer == "stock":  # it writes its examples twice
             needed[experiment.exp] += 3 * 4 * rows * dimension
     places = {folder: next(p for p in (folder, *folder.parents) if p.exists()) for folder in needed}

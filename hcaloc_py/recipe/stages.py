@@ -8,12 +8,14 @@ from pathlib import Path
 
 from hcaloc_py.errors import HcalocError
 from hcaloc_py.kaldi import install
+from hcaloc_py.kaldi.gpu import require_gpu
 from hcaloc_py.kaldi.jobs import Queue
 from hcaloc_py.kaldi.process import end_with_parent
 from hcaloc_py.kaldi.stock import require_script
 from hcaloc_py.propagation.checked_config import load_config
 from hcaloc_py.recipe.doctor import versions
 from hcaloc_py.recipe.experiment import STAGES, Experiment, Options, experiment_name
+from hcaloc_py.recipe.ownership import claim, require_owner
 from hcaloc_py.recipe.preparation import check_disk
 from hcaloc_py.recipe.products import require_inputs
 
@@ -29,7 +31,9 @@ _RUNNERS = (
 
 
 def _open(config_path: Path, options: Options) -> Experiment:
-    return Experiment(experiment_name(config_path), load_config(config_path), options)
+    experiment = Experiment(experiment_name(config_path), load_config(config_path), options)
+    require_owner(experiment, config_path)
+    return experiment
 
 
 def _check_user_data(experiment: Experiment) -> None:
@@ -53,7 +57,7 @@ def check_run(config_path: Path, first: int, last: int, queue: Queue, options: O
         raise HcalocError(f"{Path.cwd()}: Kaldi's queue scripts cannot run in a path with a space. Move the recipe.")
     require_script(options.trainer)
     if options.use_gpu and queue.local:
-        install.require_gpu()
+        require_gpu()
     elif options.use_gpu:
         queue.run(experiment.logs / "gpu", ["gpu", experiment.name, "check"], gpu=True)
     _check_user_data(experiment)
@@ -69,7 +73,7 @@ def run_stage(number: int, config_path: Path, queue: Queue, options: Options) ->
     experiment, start = _open(config_path, options), time.monotonic()
     with experiment.locked():
         require_inputs(experiment, number)
-        experiment.claim(config_path, versions(), trains=number == 3)
+        claim(experiment, config_path, versions(), trains=number == 3)
         print(f"Stage {number}: {STAGES[number]}", flush=True)
         module, function = _RUNNERS[number]
         getattr(import_module(f"hcaloc_py.recipe.{module}"), function)(experiment, queue)

@@ -1,5 +1,6 @@
 """Stage 3: train the networks, and write a model directory for each system."""
 
+import filecmp
 import re
 import shutil
 from collections.abc import Callable
@@ -10,6 +11,7 @@ from hcaloc_py.errors import HcalocError
 from hcaloc_py.files import read_json, replacing
 from hcaloc_py.frontend.eigenvectors import shuffle_eigenvectors
 from hcaloc_py.kaldi.datadir import read_description
+from hcaloc_py.kaldi.gpu import require_gpu_used
 from hcaloc_py.kaldi.jobs import Queue
 from hcaloc_py.kaldi.network import FINAL_MODEL, Layout
 from hcaloc_py.kaldi.stock import StockRun
@@ -19,7 +21,7 @@ from hcaloc_py.recipe.experiment import Experiment, Product, first_difference
 from hcaloc_py.recipe.extraction import feature_dirs
 from hcaloc_py.recipe.progress import progress
 from hcaloc_py.systems import steered
-from hcaloc_py.systems.model import MANIFEST, NETWORK_OF, WAVEGUIDE_FILE, write_manifest
+from hcaloc_py.systems.model import MANIFEST, NETWORK_OF, WAVEGUIDE_FILE, set_aside, write_manifest
 
 
 def network_of_data(experiment: Experiment, folder: Path) -> str:
@@ -77,6 +79,9 @@ def _method(experiment: Experiment, system: str) -> dict:
 
 def make_models(experiment: Experiment, queue: Queue) -> None:
     wanted = products.of_stage(experiment, 3)
+    trainers = {network: trainer_for(experiment, network) for network in products.networks(experiment)}
+    for trainer in trainers.values():
+        _ = trainer.utterances  # faulty data is refused before anything is withdrawn
     # Later stages take a model however it was trained, so a change of method is looked for here.
     for product in wanted:
         folder = product.stamp.parent
@@ -89,17 +94,27 @@ def make_models(experiment: Experiment, queue: Queue) -> None:
         folder, curve = product.stamp.parent, []
         sources = {WAVEGUIDE_FILE: experiment.waveguide_path}
         if folder.name in NETWORK_OF:
-            trainer = _trained(experiment, NETWORK_OF[folder.name], queue)
+            trainer = trainers[NETWORK_OF[folder.name]]
+            _train(experiment, NETWORK_OF[folder.name], trainer, queue)
             sources[FINAL_MODEL], curve = trainer.model(trainer.settings.epochs), trainer.curve()
+            _make_way(experiment, folder, sources[FINAL_MODEL])
         for name, source in sources.items():
             with replacing(folder / name) as scratch:
                 shutil.copyfile(source, scratch)
         product.commit(write_manifest(folder, folder.name, experiment.config, curve, _method(experiment, folder.name)))
 
 
-def _trained(experiment: Experiment, network: str, queue: Queue) -> Trainer:
+def _make_way(experiment: Experiment, folder: Path, network: Path) -> None:
+    """Set the model in `folder` aside, unless its network is this one."""
+    old = folder / FINAL_MODEL
+    if old.is_file() and not filecmp.cmp(old, network, shallow=False):
+        copy = set_aside(folder, experiment.exp / "replaced")
+        print(f"  the earlier {folder.name} model is kept in {copy.resolve()}", flush=True)
+        old.unlink()  # or a run that stopped here would set it aside again, with the new waveguide
+
+
+def _train(experiment: Experiment, network: str, trainer: Trainer, queue: Queue) -> None:
     """Train what epochs remain. Checkpoints from other settings are discarded."""
-    trainer = trainer_for(experiment, network)
     settings = products.training_settings(experiment, network) | _method(experiment, network)
     checkpoints = Product(3, network, trainer.folder / ".stamp.json", settings)
     if checkpoints.fault():
@@ -108,7 +123,7 @@ def _trained(experiment: Experiment, network: str, queue: Queue) -> Trainer:
         checkpoints.commit([])
     done, epochs, each = trainer.epochs_done(), trainer.settings.epochs, trainer.minibatches_per_epoch
     if done == epochs:
-        return trainer
+        return
     if done:
         print(f"  resuming after epoch {done} of {epochs}", flush=True)
     with progress(f"{network}, {epochs} epochs", epochs * each, "minibatch", done * each) as show:
@@ -124,7 +139,6 @@ def _trained(experiment: Experiment, network: str, queue: Queue) -> Trainer:
                     raise HcalocError(f"training diverged: lower {trainer.section}.initial_rate.\n{error}") from error
                 raise
             show(epoch * each)
-    return trainer
 
 
 def _run_epoch(
@@ -132,10 +146,16 @@ def _run_epoch(
 ) -> None:
     options, minibatches = experiment.options, trainer.minibatches_per_epoch
     subject, log_stem = [experiment.name, trainer.folder.parent.name, "--epoch", str(epoch)], trainer.log_stem(epoch)
+
+    def finish(threads: int) -> None:
+        if options.use_gpu:
+            require_gpu_used(trainer.logs(epoch))
+        queue.run(log_stem.with_name(f"finish.{epoch}"), ["finish", *subject], threads=threads)
+
     if options.trainer == "stock":
         stock = StockRun(trainer, queue, options.train_jobs, options.use_gpu)
         stock.run_epoch(epoch, watch)
-        queue.run(log_stem.with_name(f"finish.{epoch}"), ["finish", *subject])
+        finish(1)
         if epoch == trainer.settings.epochs:
             stock.remove_examples()
         return
@@ -147,5 +167,5 @@ def _run_epoch(
         watch(trainer.minibatches_logged(epoch) / minibatches)
 
     queue.run(log_stem, ["train", *subject], report, jobs, threads, options.use_gpu)
-    if jobs > 1:
-        queue.run(log_stem.with_name(f"finish.{epoch}"), ["finish", *subject], threads=threads)
+    if not options.finishes_epoch(jobs):
+        finish(threads)

@@ -1,5 +1,7 @@
 """A model directory: all that one system needs, wherever it is copied. docs/formats.md describes it."""
 
+import shutil
+import time
 import zipfile
 import zlib
 from dataclasses import dataclass, fields
@@ -9,8 +11,8 @@ from typing import get_args
 import numpy as np
 
 from hcaloc_py import __version__
-from hcaloc_py.config.load import validate
 from hcaloc_py.config.schema import Config, System
+from hcaloc_py.config.stored import stored_config
 from hcaloc_py.errors import HcalocError
 from hcaloc_py.files import read_json, replacing, write_json
 from hcaloc_py.kaldi.network import FINAL_MODEL
@@ -79,6 +81,18 @@ def write_manifest(folder: Path, system: str, config: Config, curve: list[dict],
     return [folder / name for name in (MANIFEST, *_contents(system))]
 
 
+def set_aside(folder: Path, parent: Path) -> Path:
+    """Copy a trained model into `parent`. The copy is named for its network, so a second try makes no second one."""
+    network = folder / FINAL_MODEL
+    trained = time.strftime("%Y-%m-%d-%H%M", time.localtime(network.stat().st_mtime))
+    copy = parent / f"{folder.name}-{trained}-{_checksum(network):08x}"
+    for name in (FINAL_MODEL, WAVEGUIDE_FILE, MANIFEST):
+        if (folder / name).is_file():
+            with replacing(copy / name) as scratch:
+                shutil.copyfile(folder / name, scratch)
+    return copy
+
+
 def load_model(folder: Path) -> Model:
     path = folder / MANIFEST
     if not path.is_file():
@@ -99,7 +113,7 @@ def load_model(folder: Path) -> Model:
         if system in NETWORK_OF:
             valid_mae = np.array(manifest["learning_curve"][-1]["valid_mae"], float)
             network = TrainedNetwork(folder.resolve() / FINAL_MODEL, valid_mae)
-        config = validate(manifest["config"], path, "config.")
+        config = stored_config(manifest["config"], path)
     except (KeyError, IndexError, TypeError, ValueError) as error:
         raise HcalocError(f"{path} is damaged ({error!r}). {_MEND}") from error
     return Model(system, config, load_waveguide(folder / WAVEGUIDE_FILE), network)
