@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from hcaloc_py.evaluation.csv_text import rows_text
 from hcaloc_py.files import write_text
 
@@ -29,15 +31,13 @@ class Timed:
     answer: Any
 
 
-def _resident_mb(pid: int | str) -> float:
-    """Of a process and all that it started."""
-    with suppress(OSError):
-        own = int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
-        children = (
-            child for path in Path(f"/proc/{pid}/task").glob("*/children") for child in path.read_text().split()
-        )
-        return own + sum(map(_resident_mb, children))
-    return 0.0
+def _resident_mb() -> float:
+    """Of this process and all that it started."""
+    total, own = 0, psutil.Process()
+    for process in (own, *own.children(recursive=True)):
+        with suppress(psutil.NoSuchProcess):
+            total += process.memory_info().rss
+    return total / 1e6
 
 
 def fastest(work: Callable[[], Any], repeats: int) -> tuple[float, Any]:
@@ -55,12 +55,12 @@ def _measure(work: Callable[[], Any], repeats: int) -> Timed:
 
     def watch() -> None:
         while not done.wait(0.1):
-            peaks.append(_resident_mb(os.getpid()))
+            peaks.append(_resident_mb())
 
     threading.Thread(target=watch, daemon=True).start()
     seconds, answer = fastest(work, repeats)
     done.set()
-    return Timed(seconds, max(*peaks, _resident_mb(os.getpid())), answer)
+    return Timed(seconds, max(*peaks, _resident_mb()), answer)
 
 
 def timed(work: Callable[[], Any], repeats: int = 1) -> Timed:

@@ -15,10 +15,16 @@ base=$(buildah from scratch)
 buildah add --quiet "$base" "$rootfs" /
 buildah commit --quiet --rm "$base" base
 
-buildah build --pull-never --build-arg BASE=base --tag hcaloc \
-  -v /etc/ssl/certs/ca-certificates.crt:/run/host-ca.crt:ro --build-arg CA_BUNDLE=/run/host-ca.crt "$root"
+# This machine's certificates go in as a proxy's would, and only options that `docker build` has too are used.
+mkdir "$work/context"
+git -C "$root" ls-files -z --cached --others --exclude-standard | tar -c -C "$root" --null -T - | tar -x -C "$work/context"
+cp /etc/ssl/certs/ca-certificates.crt "$work/context/ca-bundle.crt"
+mark="# the bundle of tests/docker.sh"
+echo "$mark" >>"$work/context/ca-bundle.crt"
+buildah build --build-arg BASE=localhost/base --tag hcaloc "$work/context"
 container=$(buildah from --pull-never hcaloc)
-buildah run "$container" test ! -s /run/host-ca.crt
+image=$(buildah mount "$container")
+if grep -rqsF "$mark" "$image/etc" "$image/opt"; then exit 1; fi
 [[ $(buildah run "$container" id -u) != 0 ]]
 
 # buildah runs no entry point of its own accord, so it is read from the image.
@@ -28,7 +34,22 @@ run() {
   unshare --net buildah --storage-driver vfs --root "$work/storage" --runroot "$work/run" \
     run --user 4321:4321 -v "$work/out:/out" "$container" -- "${entrypoint[@]}" --config conf/mini.toml "$@"
 }
+
+# buildah's chroot makes no PID namespace, so the entry point is made the first process of one here.
+# shellcheck disable=SC2016
+inside='mount --bind "$2" "$1/out" && mount --rbind /dev "$1/dev" && mount -t proc proc "$1/proc" &&
+  exec env -i --default-signal PATH=/usr/sbin:/usr/bin chroot --userspec 4321:4321 "$1" "${@:3}"'
+for ending in INT:130 TERM:143; do
+  status=0
+  unshare --pid --fork --kill-child --mount bash -c "$inside" - "$image" "$work/out" "${entrypoint[@]}" \
+    --config conf/mini.toml >"$work/log" &
+  until grep -qs "Stage 2" "$work/log"; do kill -0 $! && sleep 0.1 || exit; done
+  pkill "-${ending%:*}" --parent $!
+  wait $! || status=$?
+  rm "$work/log"
+  [[ $status == "${ending#*:}" && ! -e $work/out/exp/mini/results.csv ]]
+done
 run --stop-stage 2
 run --stage 3
 [[ $(stat -c %u "$work/out/exp/mini/results.csv") == 4321 ]]
-echo "mini ran in the image with no network, and its results belong to the user who ran it."
+echo "The image stops on a signal. mini ran in it with no network, and its results belong to the user who ran it."

@@ -5,9 +5,9 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import pytest
 from helpers import SMALL, Recipe, refused, succeeded
 
@@ -35,11 +35,8 @@ def table(recipe, name):
 
 
 def processes_in(folder):
-    found = []
-    for process in Path("/proc").glob("[0-9]*"):
-        with suppress(OSError):
-            found += [process.name] * (process / "cwd").readlink().is_relative_to(folder)
-    return found
+    places = {process.pid: process.info["cwd"] for process in psutil.process_iter(["cwd"])}
+    return [pid for pid, cwd in places.items() if cwd and Path(cwd).is_relative_to(folder)]
 
 
 def start_and_reach(recipe, config, stage):

@@ -2,6 +2,17 @@
 # Locate an underwater source from a hydrophone array: simulate, train, decode and report.
 set -euo pipefail
 
+# A container's first process gets only the signals that it traps, and bash runs a trap at once only within `wait`.
+# When that process exits, the kernel ends all the others.
+if (($$ == 1)); then
+  trap 'exit 129' HUP
+  trap 'exit 130' INT
+  trap 'exit 143' TERM
+  "$BASH" "${BASH_SOURCE[0]}" "$@" &
+  wait $!
+  exit
+fi
+
 usage() {
   cat <<'END'
 Usage: run.sh [--config conf/NAME.toml] [--stage N] [--stop-stage N] [--nj N] [more options]
@@ -25,6 +36,7 @@ Stages:
   5  report     exp/NAME/results.csv, report.html and figures/
 
 What is up to date is kept, so the same command resumes a run that was stopped.
+A trained model that must be replaced is kept in exp/NAME/replaced.
 END
 }
 

@@ -13,11 +13,25 @@ fail() {
   exit 1
 }
 
-find_python() {
-  for python in ${PYTHON:+"$PYTHON"} python3 python3.{11..14}; do
-    if "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then return; fi
+# The versions for which every package in constraints.txt has a wheel. Some have none for PyPy or free-threaded builds.
+pythons=(3.11 3.12 3.13 3.14)
+
+suits() {
+  local build
+  build=$("$1" -c 'import sysconfig; print(sysconfig.get_config_var("SOABI"))' 2>/dev/null) || return
+  for version in "${pythons[@]}"; do
+    if [[ $build == "cpython-${version/./}-"* ]]; then return; fi
   done
-  fail "hcaloc needs Python 3.11 or later. Install it, or set PYTHON to its path."
+  return 1
+}
+
+find_python() {
+  local needs="hcaloc needs CPython ${pythons[0]} to ${pythons[-1]}, and not a free-threaded build."
+  for python in "${PYTHON:-python3}" "${pythons[@]/#/python}"; do
+    if suits "$python"; then return; fi
+    [[ -z ${PYTHON-} ]] || fail "PYTHON is $PYTHON, but $needs Mend it, or unset it."
+  done
+  fail "$needs Install one, or set PYTHON to its path."
 }
 
 make_environment() {
@@ -34,8 +48,8 @@ make_environment() {
     echo "Installing hcaloc into $venv ..." >&2
     # A changed lock file is installed in place, since another run may be using the environment.
     if ! [[ -x $venv/bin/python && -f $venv/receipt && $(<"$venv/receipt") == "$root "* ]]; then
-      rm -rf "$venv"
       find_python
+      rm -rf "$venv"
       "$python" -m venv "$venv" >&2 || fail "cannot make $venv. On Debian or Ubuntu, install python3-venv."
     fi
     (cd "$root" && "$venv/bin/python" -m pip install --constraint constraints.txt --editable ".$extras") \
