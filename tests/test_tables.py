@@ -8,7 +8,13 @@ from hypothesis import strategies as st
 
 from hcaloc_py.errors import HcalocError
 from hcaloc_py.evaluation.truth import read_truth
-from hcaloc_py.formats.surveys import read_positions, read_sound_speed
+from hcaloc_py.formats.casts import read_sound_speed
+from hcaloc_py.formats.sensors import read_survey
+
+
+def read_positions(path):
+    return read_survey(path).positions
+
 
 PROFILE = [[0, 1520.5], [15.5, 1519], [80, 1500.25]]
 POSITIONS = [[0, 10.5, 70], [-3, 0, 71.25], [4, -8, 72]]
@@ -92,7 +98,7 @@ def test_sensor_tables(saved, text):
         (read_sound_speed, "", "no rows"),
         (read_positions, "x,y,z\n0,0,70\n1,,70\n2,0,70\n", "line 3"),
         (read_positions, "x,y,z\n0,5,0,5,70,5\n1,5,0,5,70,5\n", "decimal"),
-        (read_positions, "lat,lon,depth\n42.1,10.2,70\n42.2,10.2,70\n", "x_m,y_m,z_m"),
+        (read_positions, "Ost,Nord,Tiefe\n1,2,70\n5,9,70\n", "Ost, Nord, Tiefe.*x_m,y_m,z_m"),
         (read_truth, "time,range\n0,12000\n9,12010\n", "range_m"),
         (read_truth, "time,lat,lon\n0,42,10\n9,42,10.1\n", "--array-position"),
         (read_truth, "time,range\n2024-05-17T09:30:00Z,12\n", "--start"),

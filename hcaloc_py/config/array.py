@@ -19,6 +19,7 @@ class HydrophoneArray(Section):
     positions: tuple[tuple[float, float, float], ...] | None = Field(None, min_length=3, max_length=MAX_SENSORS)
     latitude_deg: float | None = Field(None, ge=-90, le=90)
     longitude_deg: float | None = Field(None, ge=-180, le=360)
+    utm_zone: str | None = None  # of `positions` that were given on that grid
 
     @model_validator(mode="after")
     def _check(self) -> Self:

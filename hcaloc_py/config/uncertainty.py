@@ -22,6 +22,10 @@ class Uncertainty(Section):
     sensor_position_m: Spread = Field(0.0, le=100)
     sensor_gain_db: Spread = Field(0.0, le=20)
     sensor_phase_deg: Spread = Field(0.0, le=180)
+    # Half-widths again, below the profile's last depth. A cast that stops short sets them. Simulation draws in the
+    # order of the fields, so new ones go last.
+    deep_speed_m_s: Spread | None = Field(None, le=100)
+    deep_bend_m_s: Spread | None = Field(None, le=100)
 
     def half_widths(self) -> dict[str, float]:
         """The uncertain ocean parameters, in the order that every array of them uses."""

@@ -1,6 +1,7 @@
-"""Truth tables, as positions from the array or as GPS fixes, and a track's errors against one."""
+"""Where a source truly was at a recording's times, and a track's errors against that."""
 
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import numpy as np
@@ -8,15 +9,12 @@ import numpy as np
 from hcaloc_py.config.geometry import wrapped
 from hcaloc_py.errors import HcalocError
 from hcaloc_py.evaluation.metrics import ERROR_COLUMNS, POSITION_COLUMNS, summary
-from hcaloc_py.formats.tables import DEGREES, METRES, Table, read_table
 from hcaloc_py.formats.times import parse_time
+from hcaloc_py.formats.truth import TruthTable, read_track, read_truth_table
 
 Columns = dict[str, np.ndarray]
 
-_SECONDS = {"s": 1, "ms": 0.001, "min": 60, "h": 3600, "utc": 1}
-_KILOMETRES = {unit: size / 1000 for unit, size in METRES.items()}
-_MAX_RANGE_KM = 1000
-_UNIX_TIMES_S = 1e8  # a time over three years is a clock time, in seconds since 1970
+_MINUTES_RUN_KM = 0.6  # at 20 knots: a log that stamps whole minutes may give two fixes one time
 
 
 @dataclass(frozen=True)
@@ -36,109 +34,57 @@ class Truth:
             raise HcalocError(f"{self.path} holds several recordings. Keep one, or name the recording in a wav.scp.")
         if len(rows) == 1:
             return self.positions[rows].repeat(len(times_s), axis=0)
-        repeated = rows[1:][
-            (np.diff(self.times_s[rows]) == 0) & (abs(np.diff(self.positions[rows], axis=0)) > 0.1).any(axis=1)
-        ]
+        polar = self.positions[rows, 1] * np.exp(1j * np.radians(self.positions[rows, 0]))
+        moved = (abs(np.diff(self.positions[rows], axis=0)) > 0.1).any(axis=1)
+        if self.from_gps:
+            moved = abs(np.diff(polar)) > _MINUTES_RUN_KM
+        repeated = rows[1:][(np.diff(self.times_s[rows]) == 0) & moved]
         if len(repeated):
             raise HcalocError(
                 f"{self.path} gives two positions at {self.times_s[repeated[0]]:g} s. Give one source's track, or add "
                 "a recording column."
             )
-        polar = self.positions[rows, 1] * np.exp(1j * np.radians(self.positions[rows, 0]))
         found = np.full((len(times_s), 3), np.nan)
         for column, values in enumerate(self.positions[rows].T):
             if (known := np.isfinite(values)).any():
                 values = np.unwrap(values[known], period=360) if column == 0 else values[known]
                 found[:, column] = np.interp(times_s, self.times_s[rows][known], values, np.nan, np.nan)
-        if len(rows) and np.isfinite(polar).all():  # between fixes, a source goes straight
-            between = np.interp(times_s, self.times_s[rows], polar, np.nan, np.nan)
+        whole = np.isfinite(polar)
+        if whole.any() and (whole == np.isfinite(self.positions[rows, :2]).any(axis=1)).all():
+            # Between fixes, a source goes straight.
+            between = np.interp(times_s, self.times_s[rows][whole], polar[whole], np.nan, np.nan)
             found[:, 0], found[:, 1] = np.degrees(np.angle(between)), abs(between)
         return found % [360, np.inf, np.inf]
 
 
-def _times_s(table: Table, start: str | None) -> np.ndarray:
-    found = table.find("t|time|timestamp|datetime|utc|elapsed|s", _SECONDS)
-    if not found:
-        if len(table.rows) == 1 and table.header:
-            return np.zeros(1)
-        raise HcalocError(
-            f"{table.path} has no time column. Give it a header such as time_s,azimuth_deg,range_km,depth_m."
-        )
-    texts = table.texts(found[0])
-    numbers = None if any(":" in text for text in texts) else table.numbers(found[0]) * found[1]
-    if numbers is not None and np.isnan(numbers).all():
-        raise HcalocError(f"{table.path}: its time column is empty. Give each row's time.")
-    if numbers is not None and np.nanmin(numbers) < _UNIX_TIMES_S:
-        return numbers
-    if start is None:
-        raise HcalocError(f"{table.path} has clock times. Give --start or measured.start, as 2024-05-17T09:30:00Z.")
+def _parsed_start(text: str, source: str) -> datetime:
     try:
-        if numbers is not None:
-            return numbers - parse_time(start).timestamp()
-        return np.array([(parse_time(text) - parse_time(start)).total_seconds() for text in texts])
+        return parse_time(text)
     except ValueError as error:
-        raise HcalocError(f"{table.path} or --start: {error}. Write times as 2024-05-17T09:30:00Z.") from error
+        raise HcalocError(f"{source}: {error}. Write it as 2024-05-17T09:30:00Z.") from error
+
+
+def _from_start(table: TruthTable, start: datetime | None) -> Truth:
+    clock = table.clocks[0 if start else -1]
+    if start is None and clock.since != "start":
+        raise HcalocError(
+            f"{table.path} has clock times, and the recording's start is not known. Give --start or measured.start, "
+            "as 2024-05-17T09:30:00Z."
+        )
+    try:
+        times_s = clock.after(start) if start else clock.seconds
+    except ValueError as error:
+        raise HcalocError(f"{table.path}: {error}.") from error
+    kept = np.isfinite(times_s) & np.isfinite(table.positions).any(axis=1)
+    if kept.sum() < 2:  # one good row among several is no source that stays there
+        kept = np.isfinite(times_s)
+    recordings = None if table.recordings is None else table.recordings[kept]
+    return Truth(table.path, times_s[kept], table.positions[kept], recordings, table.from_gps)
 
 
 def read_truth(path: Path, origin: tuple[float, float] | None = None, start: str | None = None) -> Truth:
     """`origin` is the array's latitude and longitude, and `start` the clock time at which the recording starts."""
-    table = read_table(path)
-    times_s = _times_s(table, start)
-    depth_m = table.column("(true|source)?(depth|z)", METRES)
-    latitude, longitude = (
-        table.column("lat|latitude", DEGREES),
-        table.column("lon|long|lng|longitude", DEGREES),
-    )
-    # In a GPS log, a bearing is the vessel's course and a distance is what it has run.
-    has_fixes = latitude is not None and longitude is not None
-    azimuth_deg = table.column(f"(true|source)?(azimuth|az{'' if has_fixes else '|bearing'})", DEGREES)
-    range_km = table.column(f"(true|source)?(range|r{'' if has_fixes else '|distance'})", _KILOMETRES)
-    from_gps = has_fixes and (origin is not None or (azimuth_deg is None and range_km is None))
-    if from_gps and latitude is not None and longitude is not None:
-        from pyproj import Geod
-
-        if origin is None:
-            raise HcalocError(
-                f"{path} holds GPS fixes, and the array's own position is not known. Give --array-position."
-            )
-        east, north = np.full_like(longitude, origin[1]), np.full_like(latitude, origin[0])
-        azimuth_deg, _, range_m = Geod(ellps="WGS84").inv(east, north, longitude, latitude)
-        range_km = np.where(abs(latitude) > 90, np.inf, range_m / 1000)
-    columns = [np.full(len(times_s), np.nan) if c is None else c for c in (azimuth_deg, range_km, depth_m)]
-    positions = np.column_stack([*columns[:2], abs(columns[2])])
-    if np.isnan(positions).all():
-        raise HcalocError(
-            f"{path} has no position. Title its columns azimuth_deg, range_km and depth_m, or latitude and longitude."
-        )
-    if len(far := np.flatnonzero(positions[:, 1] > _MAX_RANGE_KM)):
-        mend = (
-            "Give latitude and longitude in decimal degrees."
-            if from_gps
-            else "If these are metres, title them range_m."
-        )
-        raise HcalocError(f"{path}, line {table.lines[far[0]]}: the source is over {_MAX_RANGE_KM} km away. {mend}")
-    named, timed = table.find("recording|utt|key"), np.isfinite(times_s)
-    return Truth(
-        path,
-        times_s[timed],
-        positions[timed],
-        np.array(table.texts(named[0]))[timed] if named else None,
-        from_gps,
-    )
-
-
-def read_track(path: Path) -> Columns:
-    """What `hcaloc locate` wrote."""
-    table = read_table(path, least_values=1)
-    titles = [title.lower() for title in table.header]
-    if not {"time_s", *POSITION_COLUMNS} <= set(titles):
-        raise HcalocError(
-            f"{path} is not a track: it needs time_s, {', '.join(POSITION_COLUMNS)}. Give what `hcaloc locate` wrote."
-        )
-    return {
-        title: table.numbers(index) if title.endswith(("_s", "_deg", "_km", "_m")) else np.array(table.texts(index))
-        for index, title in enumerate(titles)
-    }
+    return _from_start(read_truth_table(path, origin), _parsed_start(start, "--start") if start else None)
 
 
 def array_position(track: Columns) -> tuple[float, float] | None:
@@ -147,28 +93,42 @@ def array_position(track: Columns) -> tuple[float, float] | None:
     return float(track["array_latitude_deg"][0]), float(track["array_longitude_deg"][0])
 
 
-def truth_of(track: Columns, truth: Truth) -> np.ndarray:
-    """(row, 3): the truth at each of the track's times."""
-    names = track.get("recording", np.full(len(track["time_s"]), ""))
-    if truth.recordings is None and len(set(names)) > 1:
+def _start_of(track: Columns, rows: np.ndarray) -> datetime | None:
+    """When the recording that these rows are of starts."""
+    if "time_utc" not in track or not (stamp := str(track["time_utc"][rows][0])):
+        return None
+    return _parsed_start(stamp, "the track's time_utc") - timedelta(seconds=float(track["time_s"][rows][0]))
+
+
+def _names(track: Columns) -> np.ndarray:
+    return track.get("recording", np.full(len(track["time_s"]), ""))
+
+
+def _truth_by_recording(track: Columns, truths: dict[str, Truth], own_clocks: bool = False) -> np.ndarray:
+    names, truth = _names(track), next(iter(truths.values()))
+    if truth.recordings is None and len(truths) > 1 and not own_clocks:
         raise HcalocError(f"{truth.path} has no recording column, and the track holds several recordings. Add one.")
     found = np.empty((len(names), 3))
-    for name in np.unique(names):
-        found[names == name] = truth.at(track["time_s"][names == name], name.removeprefix("'"))
+    for name, own in truths.items():
+        found[names == name] = own.at(track["time_s"][names == name], name.removeprefix("'"))
     if np.isnan(found).all():
         raise HcalocError(
-            f"{truth.path} covers {truth.times_s.min():g} to {truth.times_s.max():g} s, and none of the recording's "
-            "windows. Give times in seconds from the start of the recording, or clock times with --start."
+            f"{truth.path} covers {truth.times_s.min():g} to {truth.times_s.max():g} s from the recording's start, and "
+            "none of its windows. Check the table's times, which are UTC unless they say otherwise, and --start."
         )
     return found
 
 
-def score_track(track: Columns, truth: Truth) -> dict[str, float]:
-    """Figures over the rows that have both an estimate and a truth. A line's nearer bearing is the one scored."""
-    true = truth_of(track, truth)
+def truth_of(track: Columns, truth: Truth) -> np.ndarray:
+    """(row, 3): the truth at each of the track's times."""
+    return _truth_by_recording(track, dict.fromkeys(_names(track), truth))
+
+
+def _figures(track: Columns, true: np.ndarray, from_gps: bool) -> dict[str, float]:
+    """Over the rows that have both an estimate and a truth. A line's nearer bearing is the one scored."""
     blank = np.full(len(true), np.nan)
-    differences = np.column_stack([track[name] for name in POSITION_COLUMNS]) - true
-    lead_deg = np.nan_to_num(track.get("lead_deg", blank)) * truth.from_gps
+    differences = np.column_stack([track.get(name, blank) for name in POSITION_COLUMNS]) - true
+    lead_deg = np.nan_to_num(track.get("lead_deg", blank)) * from_gps
     mirror_deg = track.get("mirror_azimuth_deg", blank) - lead_deg - true[:, 0]
     differences[:, 0] = np.fmin(abs(wrapped(differences[:, 0] + lead_deg)), abs(wrapped(mirror_deg)))
     errors = np.column_stack([track.get(name, blank) for name in ERROR_COLUMNS])
@@ -179,5 +139,13 @@ def score_track(track: Columns, truth: Truth) -> dict[str, float]:
 def score_against(
     track: Columns | Path, truth: Path, origin: tuple[float, float] | None, start: str | None
 ) -> dict[str, float]:
+    """With no `start`, each recording's is taken from the track's time_utc."""
     columns = track if isinstance(track, dict) else read_track(track)
-    return score_track(columns, read_truth(truth, origin or array_position(columns), start))
+    table, names = read_truth_table(truth, origin or array_position(columns)), _names(columns)
+    if not len(names) or np.isnan(columns["time_s"]).any():
+        raise HcalocError("the track has no rows, or a row with no time_s. Give what `hcaloc locate` wrote.")
+    given = _parsed_start(start, "--start") if start else None
+    starts = {name: given or _start_of(columns, names == name) for name in np.unique(names)}
+    truths = {name: _from_start(table, own) for name, own in starts.items()}
+    own_clocks = not given and all(starts.values()) and table.clocks[0].since != "start"
+    return _figures(columns, _truth_by_recording(columns, truths, own_clocks), table.from_gps)

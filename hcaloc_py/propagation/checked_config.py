@@ -13,8 +13,14 @@ from hcaloc_py.propagation.family import perturbed
 
 def load_config(path: Path) -> Config:
     config = read_config(path, kraken.read_env)
+    spread, ocean = config.uncertainty, config.ocean
+    if (spread.deep_speed_m_s or spread.deep_bend_m_s) and not 0 < ocean.sound_speed[-1][0] < ocean.water_depth_m:
+        raise HcalocError(
+            f"{path}: uncertainty.deep_speed_m_s and deep_bend_m_s are for a profile that ends between the surface "
+            "and the seabed, and this one does not. Remove them."
+        )
     # Of the whole family, the shallowest ocean with the fastest water and slowest seabed traps fewest modes.
-    signs = {"water_depth_m": -1, "upper_speed_m_s": 1, "seabed_speed_m_s": -1}
+    signs = {"water_depth_m": -1, "upper_speed_m_s": 1, "seabed_speed_m_s": -1, "deep_speed_m_s": 1}
     offsets = {name: signs.get(name, 0) * width for name, width in config.uncertainty.half_widths().items()}
     try:
         kraken.solve(perturbed(config.ocean, offsets), config.signal.tones_hz[0], np.ones(1))
