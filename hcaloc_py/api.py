@@ -2,23 +2,37 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 
 import numpy as np
 
 from hcaloc_py.config.load import merged, validate
 from hcaloc_py.errors import HcalocError
-from hcaloc_py.evaluation.track_table import track_columns
+from hcaloc_py.evaluation.track_table import clock_column, track_columns
 from hcaloc_py.evaluation.truth import Columns, score_against
-from hcaloc_py.frontend.inputs import open_recordings
+from hcaloc_py.frontend.inputs import Reading, open_recordings, skipped_text
+from hcaloc_py.recipe import progress as bars
 from hcaloc_py.systems import model as stored
-from hcaloc_py.systems.locator import locate_recording
+from hcaloc_py.systems.locator import locate_recordings
 from hcaloc_py.systems.model import Model
 
-__all__ = ["HcalocError", "Model", "configured", "load_model", "locate", "model_from_config", "score"]
+__all__ = ["HcalocError", "Model", "SkippedFiles", "configured", "load_model", "locate", "model_from_config", "score"]
 
 AnyPath = str | os.PathLike[str]
+
+
+class SkippedFiles(HcalocError):
+    """Some files could not be read. `faults` says why, and `track` is that of the rest."""
+
+    def __init__(self, faults: list[str], track: Columns) -> None:
+        super().__init__(skipped_text(faults))
+        self.faults, self.track = faults, track
+
+    def __reduce__(self) -> tuple:  # so that it can pass between processes
+        return SkippedFiles, (self.faults, self.track)
 
 
 def load_model(folder: AnyPath) -> Model:
@@ -58,14 +72,38 @@ def configured(
     return replace(model, config=config)
 
 
-def locate(model: Model, recording: AnyPath | Sequence[AnyPath]) -> Columns:
-    """The track in a recording, as an array for each of the CSV's columns. NaN is an empty cell."""
+def locate(
+    model: Model,
+    recording: AnyPath | Sequence[AnyPath],
+    *,
+    start: str | datetime | None = None,
+    time_pattern: str | None = None,
+    sample_rate_hz: float | None = None,
+    progress: bool = False,
+) -> Columns:
+    """The track in a recording, as an array for each of the CSV's columns. NaN is an empty cell.
+
+    If there are bad files among good ones, it raises SkippedFiles at the end, which holds the track.
+    """
     paths = [Path(recording)] if isinstance(recording, str | os.PathLike) else list(map(Path, recording))
-    tracks = []
-    for name, opened in open_recordings(paths, model.config).items():
-        columns = track_columns(model.config, *locate_recording(model, opened))
-        tracks.append(columns | {"recording": np.full(len(columns["time_s"]), name)} if name else columns)
-    return {title: np.concatenate([track[title] for track in tracks]) for title in tracks[0]}
+    faults, tracks = list[str](), []
+    recordings = open_recordings(paths, model.config, Reading(start, time_pattern, sample_rate_hz), faults.append)
+    clocked = any(each.start for each in recordings.values())
+    total, one_file = sum(each.window_count for each in recordings.values()), len(paths) == len(recordings) == 1
+    bar = bars.progress("locate", total, "window", delay_s=2 * one_file) if progress else nullcontext(lambda done: None)
+    with bar as show:
+        for name, times_s, estimates in locate_recordings(model, recordings, show):
+            tracks.append(
+                track_columns(model.config, times_s, estimates)
+                | ({"recording": np.full(len(times_s), name)} if name else {})
+                | ({"time_utc": clock_column(recordings[name].start, times_s)} if clocked else {})
+            )
+    if not tracks:
+        raise HcalocError(" ".join(faults))
+    track = {title: np.concatenate([track[title] for track in tracks]) for title in tracks[0]}
+    if faults:
+        raise SkippedFiles(faults, track)
+    return track
 
 
 def score(

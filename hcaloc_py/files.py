@@ -1,17 +1,17 @@
-"""Atomic writes."""
+"""Atomic writes, and the check that a command's outputs destroy nothing."""
 
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from hcaloc_py.errors import HcalocError
 
 PARTIAL_PREFIX = ".partial-"
-IMAGE_SUFFIXES = (".png", ".pdf", ".svg", ".jpg")
-_DATA_SUFFIXES = (".wav", ".w64", ".rf64", ".flac", ".npz", ".mat", ".scp", ".toml")
+_DATA_SUFFIXES = (".wav", ".w64", ".rf64", ".flac", ".aif", ".aiff", ".sio", ".npz", ".mat", ".scp", ".toml")
 
 
 @contextmanager
@@ -53,14 +53,35 @@ def read_json(path: Path, mend: str) -> Any:
         raise HcalocError(f"{path} is damaged ({error}). {mend}") from error
 
 
-def check_outputs(outputs: list[tuple[Path | None, tuple[str, ...]]], inputs: Iterable[Path | None]) -> None:
-    """Refuse, before any work, an output that lacks one of its suffixes, or that would replace an input or output."""
-    taken = {path.resolve() for path in inputs if path}
-    for path, suffixes in outputs:
+@dataclass(frozen=True)
+class OutputKind:
+    name: str  # with its article
+    made_here: Callable[[Path], bool]  # tells an earlier output by its content
+    suffixes: tuple[str, ...] = ()  # that its name must end in, if any
+
+
+def _identity(path: Path) -> object:
+    """The same for all of a file's links, hard or symbolic."""
+    return (path.stat().st_dev, path.stat().st_ino) if path.exists() else os.path.realpath(path)
+
+
+def check_outputs(
+    outputs: Iterable[tuple[Path | None, OutputKind]], inputs: Iterable[Path | None], force: bool = False
+) -> None:
+    """Refuse, before any work, to replace an input, or without `force` anything but an earlier output of its kind."""
+    taken = {_identity(path) for path in inputs if path}
+    for path, kind in outputs:
         if path is None:
             continue
-        if path.resolve() in taken or (not suffixes and path.suffix.lower() in _DATA_SUFFIXES):
+        if _identity(path) in taken and not path.is_char_device():
             raise HcalocError(f"{path} names an input or another output, which would be lost. Choose another name.")
-        if suffixes and path.suffix.lower() not in suffixes:
-            raise HcalocError(f"{path}: its name must end in one of {', '.join(suffixes)}.")
-        taken.add(path.resolve())
+        if kind.suffixes and path.suffix.lower() not in kind.suffixes:
+            raise HcalocError(f"{path}: its name must end in one of {', '.join(kind.suffixes)}.")
+        if not force and path.is_file() and path.stat().st_size and not kind.made_here(path):
+            raise HcalocError(
+                f"{path} exists, and is not {kind.name} that hcaloc wrote, so it would be lost. Choose another name, "
+                "or give --force to replace it."
+            )
+        if not force and not kind.suffixes and path.suffix.lower() in _DATA_SUFFIXES:
+            raise HcalocError(f"{path} is named like a recording or a config, and is to be {kind.name}. Rename it.")
+        taken.add(_identity(path))

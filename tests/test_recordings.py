@@ -152,7 +152,7 @@ def test_a_source_far_over_the_speed_limit_is_given_no_position(model, wav):
 def test_simulate_replaces_its_own_file_and_no_other(sound, wav, tmp_path):
     for _ in range(2):
         succeeded(hcaloc("simulate", "--config", FREE, "--duration-s", 1, tmp_path / "made.wav"))
-    assert "may be a real recording" in refused(hcaloc("simulate", "--config", FREE, wav(sound[:100])))
+    assert "is not a simulated recording" in refused(hcaloc("simulate", "--config", FREE, wav(sound[:100])))
 
 
 def test_shuffled_channels_are_given_no_position(model, sound, wav):

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import click
 
+from hcaloc_py.cli.recordings import force_option
+
 
 @click.command()
 def doctor() -> None:
@@ -43,6 +45,7 @@ def launch(arguments: tuple[str, ...]) -> None:
 @click.option("--plot", type=click.Path(dir_okay=False, path_type=Path), help="Draw the frame to this image.")
 @click.option("--export", type=click.Path(dir_okay=False, path_type=Path), help="Write a .npz or .mat file.")
 @click.option("--config", type=click.Path(path_type=Path), help="The config of a dump that was moved alone.")
+@force_option
 def inspect(
     dump: Path,
     utt: str | None,
@@ -50,11 +53,23 @@ def inspect(
     plot: Path | None,
     export: Path | None,
     config: Path | None,
+    force: bool,
 ) -> None:
-    """Summarise, unpack, plot or export features. DUMP is a data directory, an scp or an ark."""
+    """Summarise, unpack, plot or export features. DUMP is a data directory, an scp or an ark.
+
+    Of a sound file or a wav.scp, say what it holds and when it starts.
+    """
+    from hcaloc_py.evaluation.sound_summary import describe_sounds, sounds_in
+
+    if sounds := sounds_in(dump):
+        if utt or frame is not None or plot or export or config:
+            raise click.UsageError(f"{dump} is a recording, and these options are for features. Try `hcaloc locate`.")
+        for line in describe_sounds(sounds):
+            click.echo(line)
+        return
     from hcaloc_py.evaluation.inspection import inspect_dump
 
-    click.echo("\n".join(inspect_dump(dump, utt, frame, plot, export, config)))
+    click.echo("\n".join(inspect_dump(dump, utt, frame, plot, export, config, force)))
 
 
 COMMANDS = (doctor, install_kaldi, launch, inspect)

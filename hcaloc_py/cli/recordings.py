@@ -20,7 +20,9 @@ position_option = click.option(
     metavar="LAT LON",
     help="The array centre in decimal degrees, north and east.",
 )
-start_option = click.option("--start", metavar="TIME", help="When the recording starts, if the truth has clock times.")
+force_option = click.option(
+    "--force", is_flag=True, help="Replace files that hcaloc did not write, but never an input."
+)
 
 
 def _channel_list(context: click.Context, parameter: click.Parameter, text: str | None) -> list[int] | None:
@@ -36,6 +38,7 @@ def _channel_list(context: click.Context, parameter: click.Parameter, text: str 
 
 
 def model_options(command: Callable) -> Callable:
+    """Those of the commands that run a model over recordings."""
     for option in reversed(
         [
             click.option("--model", type=any_path, metavar="DIR", help="A model directory: exp/NAME/SYSTEM."),
@@ -52,6 +55,12 @@ def model_options(command: Callable) -> Callable:
             ),
             click.option("--spectrum", type=click.Choice(["auto", "tones", "broadband"]), help="The kind of source."),
             position_option,
+            click.option("--start", metavar="TIME", help="When the first file starts. Default: its name or header."),
+            click.option(
+                "--time-pattern", metavar="PATTERN", help="The time in the names, as %d%m%y_%H%M%S. none: use no times."
+            ),
+            click.option("--sample-rate-hz", type=float, help="Of SIO files, which state none."),
+            force_option,
         ]
     ):
         command = option(command)
@@ -74,6 +83,17 @@ def _open_model(model: Path | None, config: Path | None, system: str | None, **s
     return api.configured(opened, **settings)
 
 
+def _inputs(recording: tuple[Path, ...], options: dict[str, Any]) -> list[Path]:
+    from hcaloc_py.config.load import files_of
+    from hcaloc_py.frontend.inputs import files_read
+
+    return [*files_read(recording), *(options["model"].iterdir() if options["model"] else files_of(options["config"]))]
+
+
+def _pop_reading(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: options.pop(name) for name in ("start", "time_pattern", "sample_rate_hz")}
+
+
 @click.command()
 @model_options
 @click.option("-o", "--output", type=new_file, help="Write the CSV here, and not to standard output.")
@@ -81,27 +101,35 @@ def _open_model(model: Path | None, config: Path | None, system: str | None, **s
 @click.option("--geojson", type=new_file, help="Write the track as GeoJSON. Needs the array's position.")
 @click.argument("recording", nargs=-1, required=True, type=any_path)
 def locate(
-    recording: tuple[Path, ...], output: Path | None, plot: Path | None, geojson: Path | None, **options: Any
+    recording: tuple[Path, ...],
+    output: Path | None,
+    plot: Path | None,
+    geojson: Path | None,
+    force: bool,
+    **options: Any,
 ) -> None:
     """Locate the source in a recording, and print its track as CSV.
 
     RECORDING is a multichannel sound file, consecutive files, one file a sensor, a Kaldi wav.scp, or spectra
-    or covariances in a .npz or .mat.
+    or covariances in a .npz, .mat or SAGA's .in. A bad file among good ones is skipped, and the exit status is 1.
     """
     from hcaloc_py import api
-    from hcaloc_py.config.load import files_of
     from hcaloc_py.evaluation import track_table
     from hcaloc_py.evaluation.csv_text import csv_text
-    from hcaloc_py.files import IMAGE_SUFFIXES, check_outputs, write_json, write_text
+    from hcaloc_py.files import check_outputs, write_json, write_text
+    from hcaloc_py.formats.outputs import GEOJSON, TRACK, TRACK_PLOT, TRACK_PLOT_MARK
 
+    reading = _pop_reading(options)
     model = _open_model(**options)
-    sources = options["model"].iterdir() if options["model"] else files_of(options["config"])
-    check_outputs([(output, ()), (plot, IMAGE_SUFFIXES), (geojson, ())], [*recording, *sources])
+    check_outputs([(output, TRACK), (plot, TRACK_PLOT), (geojson, GEOJSON)], _inputs(recording, options), force)
     shape = model.config.array_shape
     if geojson and (shape.vertical or model.config.array.latitude_deg is None):
         cause = "a vertical array has no bearing. Leave it out" if shape.vertical else "give --array-position"
         raise HcalocError(f"--geojson needs the source's place on the map: {cause}.")
-    track = api.locate(model, recording)
+    try:
+        track, skipped = api.locate(model, recording, **reading, progress=True), None
+    except api.SkippedFiles as error:
+        track, skipped = error.track, error
     if output:
         write_text(output, csv_text(track))
     else:
@@ -119,12 +147,14 @@ def locate(
         from hcaloc_py.evaluation.drawing import save
         from hcaloc_py.evaluation.track_figure import track_figure
 
-        save(track_figure(track, model.config, model.system), plot)
+        save(track_figure(track, model.config, model.system), plot, TRACK_PLOT_MARK)
+    if skipped:
+        raise skipped
 
 
 @click.command()
 @position_option
-@start_option
+@click.option("--start", metavar="TIME", help="When the recording starts, if the track has no time_utc.")
 @click.argument("track", type=any_path)
 @click.argument("truth", type=any_path)
 def score(track: Path, truth: Path, array_position: tuple[float, float] | None, start: str | None) -> None:
@@ -150,36 +180,39 @@ def score(track: Path, truth: Path, array_position: tuple[float, float] | None, 
 @click.option("--unknown-ocean", is_flag=True, help="Draw the ocean from the config's uncertainty.")
 @click.option("--seed", type=click.IntRange(0), default=0)
 @click.option("--truth", type=new_file, help="Default: OUTPUT with the suffix .truth.csv.")
+@force_option
 @click.argument("output", type=new_file)
-def simulate(output: Path, config: Path, truth: Path | None, **options: Any) -> None:
+def simulate(output: Path, config: Path, truth: Path | None, force: bool, **options: Any) -> None:
     """Render a moving source to a multichannel WAV, and write its true track."""
     from hcaloc_py.config.load import files_of
     from hcaloc_py.files import check_outputs
+    from hcaloc_py.formats.outputs import SIMULATED_SOUND, SIMULATED_TRUTH
     from hcaloc_py.recipe.synthesis import synthesise
 
     truth = truth or output.with_suffix(".truth.csv")
-    check_outputs([(output, (".wav", ".w64", ".rf64")), (truth, ())], files_of(config))
+    check_outputs([(output, SIMULATED_SOUND), (truth, SIMULATED_TRUTH)], files_of(config), force)
     synthesise(config, output, truth, **options)
     click.echo(f"Wrote {output} and {truth}", err=True)
 
 
 @click.command()
 @model_options
-@start_option
 @click.option("--truth", type=any_path, required=True, help="A truth or GPS table, with the source's depth.")
 @click.option("-o", "--output", type=click.Path(file_okay=False, path_type=Path), required=True, metavar="DIR")
 @click.argument("recording", nargs=-1, required=True, type=any_path)
-def prepare(recording: tuple[Path, ...], truth: Path, output: Path, start: str | None, **options: Any) -> None:
+def prepare(recording: tuple[Path, ...], truth: Path, output: Path, force: bool, **options: Any) -> None:
     """Make a Kaldi data directory of labelled recordings, to list under a network's extra_data.
 
     With --config, --system names the network: steered (the default) or paper.
     """
     from dataclasses import replace
 
-    from hcaloc_py.evaluation.truth import read_truth
-    from hcaloc_py.frontend.inputs import open_recordings
+    from hcaloc_py.files import check_outputs
+    from hcaloc_py.formats.outputs import prepared_files
+    from hcaloc_py.frontend.inputs import Reading, open_recordings, skipped_text
     from hcaloc_py.recipe import labelled
 
+    reading, faults = Reading(**_pop_reading(options)), list[str]()
     if options["config"]:
         if options["system"] not in (None, "steered", "paper"):
             raise click.UsageError("--system is steered or paper here.")
@@ -187,9 +220,14 @@ def prepare(recording: tuple[Path, ...], truth: Path, output: Path, start: str |
         model = replace(_open_model(**options), system=network)
     else:
         model = _open_model(**options)
-    labels = read_truth(truth, model.config.array.position, start)
-    utterances, frames = labelled.prepare(model, open_recordings(recording, model.config), labels, output)
+    check_outputs(prepared_files(output), [truth, *_inputs(recording, options)], force)
+    recordings = open_recordings(recording, model.config, reading, faults.append)
+    utterances, frames = labelled.prepare(
+        model, recordings, labelled.truths_for(recordings, truth, model.config), output
+    )
     click.echo(f"{output}: {utterances} utterances, {frames} frames")
+    if faults:
+        raise HcalocError(skipped_text(faults))
 
 
 COMMANDS = (locate, score, simulate, prepare)

@@ -35,6 +35,10 @@ def plan_km(azimuth_deg: np.ndarray, range_km: np.ndarray) -> tuple[np.ndarray, 
     return range_km * np.sin(np.radians(azimuth_deg)), range_km * np.cos(np.radians(azimuth_deg))
 
 
-def save(figure: Figure, path: Path) -> None:
+def save(figure: Figure, path: Path, mark: str = "hcaloc") -> None:
+    """`mark` goes in the image's metadata, by which a later run knows it for its own."""
+    options: dict = (
+        {"pil_kwargs": {"comment": mark}} if path.suffix.lower() == ".jpg" else {"metadata": {"Title": mark}}
+    )
     with replacing(path) as scratch:
-        figure.savefig(scratch, dpi=110)
+        figure.savefig(scratch, format=path.suffix[1:].lower(), dpi=110, **options)

@@ -1,15 +1,18 @@
 """Summarise, unpack, plot and export feature dumps."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
 
+from hcaloc_py.config.load import files_of
 from hcaloc_py.config.schema import Config
 from hcaloc_py.errors import HcalocError
 from hcaloc_py.evaluation.drawing import LABELS, panels, save
-from hcaloc_py.files import IMAGE_SUFFIXES, check_outputs, replacing
+from hcaloc_py.files import check_outputs, replacing
+from hcaloc_py.formats.outputs import EXPORT, FRAME_PLOT, FRAME_PLOT_MARK
 from hcaloc_py.frontend.eigenvectors import plane_waves, unpack
 from hcaloc_py.kaldi.archives import read_ark, read_scp
 from hcaloc_py.kaldi.datadir import beside, read_description
@@ -20,6 +23,13 @@ _MAX_EXPORT_BYTES = 2e9
 def _matrices(path: Path) -> Iterator[tuple[str, np.ndarray]]:
     if path.suffix == ".scp":
         return ((name, entry.read()) for name, entry in read_scp(path).items())
+    with path.open("rb") as stream:
+        head = stream.read(1024)
+    if head and path.suffix != ".ark" and not re.match(rb"\s*[^\s\0]+ (\0B|\s*\[)", head):
+        raise HcalocError(
+            f"{path} is neither Kaldi's features nor a sound file. Give an ark, an scp, a data directory or a sound "
+            "file. Spectra and covariances go to `hcaloc locate`."
+        )
     return read_ark(path)
 
 
@@ -30,9 +40,9 @@ def inspect_dump(
     plot: Path | None,
     export: Path | None,
     config_path: Path | None,
+    force: bool,
 ) -> Iterator[str]:
     """The lines to print."""
-    check_outputs([(plot, IMAGE_SUFFIXES), (export, (".npz", ".mat"))], [dump])
     path = dump / "feats.scp" if dump.is_dir() else dump
     if not path.is_file():
         raise HcalocError(f"{dump} has no feats.scp. Run stage 2 of a config whose systems include paper.")
@@ -43,6 +53,11 @@ def inspect_dump(
         system, config = "paper", load_config(config_path)
     targets_scp = beside(path.parent, "targets.scp")
     listed = read_scp(targets_scp) if targets_scp.is_file() else {}
+    entries = [*listed.values(), *(read_scp(path).values() if path.suffix == ".scp" else ())]
+    inputs = [path, targets_scp, beside(path.parent, "features.json"), *{entry.ark for entry in entries}]
+    check_outputs(
+        [(plot, FRAME_PLOT), (export, EXPORT)], inputs + (files_of(config_path) if config_path else []), force
+    )
 
     sizes, bad, kept, targets, kept_bytes = {}, 0, dict[str, np.ndarray](), {}, 0
     for name, matrix in _matrices(path):
@@ -87,7 +102,7 @@ def inspect_dump(
         truth = targets[name][index] if name in targets else None
         yield from _describe(f"{name}, frame {index}", vectors, truth, layout)
         if plot:
-            save(_frame_figure(vectors, truth, layout), plot)
+            save(_frame_figure(vectors, truth, layout), plot, FRAME_PLOT_MARK)
             yield f"Wrote {plot}"
     if export:
         _export(export, kept, targets, layout, slice(None) if frame is None else slice(frame, frame + 1))

@@ -1,5 +1,6 @@
 """A located track as columns, and as GeoJSON."""
 
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,14 @@ def track_columns(config: Config, times_s: np.ndarray, estimates: Estimates) -> 
     return columns
 
 
+def clock_column(start: datetime | None, times_s: np.ndarray) -> np.ndarray:
+    """ISO 8601 to the millisecond, or empty cells if the start is not known."""
+    if start is None:
+        return np.full(len(times_s), "")
+    times_ms = np.rint(1000 * (start.timestamp() + times_s)).astype("datetime64[ms]")
+    return np.datetime_as_string(times_ms, timezone="UTC")
+
+
 def geojson(track: Columns) -> dict[str, Any]:
     """A point for the array and one for each estimate. A line array's estimate is two points."""
 
@@ -64,6 +73,6 @@ def geojson(track: Columns) -> dict[str, Any]:
     for row in np.flatnonzero(np.isfinite(track["latitude_deg"])):
         values = {name: column[row].item() for name, column in track.items()}
         places = [[values[f"{prefix}{name}_deg"] for name in ("longitude", "latitude")] for prefix in prefixes]
-        known = {name: value for name, value in values.items() if value == value and "itude" not in name}
+        known = {name: value for name, value in values.items() if value == value != "" and "itude" not in name}
         features.append(feature(places, {"role": "source"} | known))
     return {"type": "FeatureCollection", "features": features}

@@ -9,40 +9,58 @@ from scipy import fft
 
 from hcaloc_py.config.geometry import SOUND_M_S
 from hcaloc_py.config.schema import Config
+from hcaloc_py.cores import core_count, in_order
 from hcaloc_py.errors import HcalocError
-from hcaloc_py.formats.audio import Audio
+from hcaloc_py.formats.timeline import Run, Skip, Timeline, Unreadable, note_some
 from hcaloc_py.frontend.channels import Channels, clipped
 from hcaloc_py.frontend.snapshots import Block, Snapshots, block_plan
 from hcaloc_py.frontend.tones import ToneFollower
 
 _MAX_FRAME_BYTES = 4e9
+_FRAMES_BYTES = 2e8  # of the frames that are being transformed at once
 _FFT_BYTES = 2e6
 _LEVEL_BINS = 128
 
 
 class SoundRecording:
-    def __init__(self, audio: Audio, config: Config) -> None:
-        self.audio, self.span = audio, config.signal.snapshots
-        self.channels = Channels(config, audio.channels, audio.name)
+    def __init__(self, timeline: Timeline, config: Config, skip: Skip) -> None:
+        self.timeline, self.skip, self.span = timeline, skip, config.signal.snapshots
+        self.channels = Channels(config, timeline.channels, timeline.name)
         top_hz = config.signal.tones_hz[-1] * (1 + config.top_speed_m_s / SOUND_M_S)
-        if audio.rate_hz <= 2 * top_hz:
+        if timeline.rate_hz <= 2 * top_hz:
             raise HcalocError(
-                f"{audio.name} is sampled at {audio.rate_hz} Hz, too low a rate for a band that reaches "
+                f"{timeline.name} is sampled at {timeline.rate_hz:g} Hz, too low a rate for a band that reaches "
                 f"{top_hz:.0f} Hz. Give a recording at over {2 * top_hz:.0f} Hz, or a model of lower frequencies."
             )
-        self.length = round(config.signal.frame_s * audio.rate_hz)
+        self.length = round(config.signal.frame_s * timeline.rate_hz)
         self.fft_length = fft.next_fast_len(self.length)  # a large prime factor would be several times as slow
-        self.step_s = self.length / audio.rate_hz
-        self.frame_count = audio.samples // self.length
-        if self.frame_count < self.span:
+        self.step_s = self.length / timeline.rate_hz
+        windows, window_s = [self._windows(run) for run in timeline.runs], self.span * self.step_s
+        self.window_count = sum(windows)
+        if not self.window_count:
             raise HcalocError(
-                f"{audio.name} lasts {audio.samples / audio.rate_hz:.1f} s, shorter than one window of "
-                f"{self.span * self.step_s:.1f} s. Give a longer recording, or a model with fewer signal.snapshots."
+                f"{timeline.name} lasts {max(run.samples for run in timeline.runs) / timeline.rate_hz:.1f} s"
+                f"{' at most between gaps' * (len(windows) > 1)}, shorter than one window of {window_s:.1f} s. Give a "
+                "longer recording, or a model with fewer signal.snapshots."
             )
-        if 4 * self.length * audio.channels > _MAX_FRAME_BYTES:
-            raise HcalocError(f"{audio.name}: one frame is over {_MAX_FRAME_BYTES / 1e9:g} GB. Lower the sample rate.")
-        self.follower = ToneFollower(config, self.fft_length / audio.rate_hz, self.length // 2)
+        note_some(
+            [
+                f"{run.takes[0].name}: the {run.samples / timeline.rate_hz:.1f} s of sound that start here give no "
+                f"row, as a gap follows or the files end within one window of {window_s:.1f} s"
+                for run, count in zip(timeline.runs, windows)
+                if not count
+            ]
+        )
+        if 4 * self.length * timeline.channels > _MAX_FRAME_BYTES:
+            raise HcalocError(
+                f"{timeline.name}: one frame is over {_MAX_FRAME_BYTES / 1e9:g} GB. Lower the sample rate."
+            )
+        self.follower = ToneFollower(config, self.fft_length / timeline.rate_hz, self.length // 2)
 
+    def _windows(self, run: Run) -> int:
+        return max(0, run.samples // self.length - self.span + 1)
+
+    @np.errstate(invalid="ignore", over="ignore")  # NaN samples are found and named later
     def _analysed(self, frame: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """(frequency, sensor, bin) spectra, and each sensor's level in the band and whether it clips."""
         bins, columns = self.follower.bins, self.channels.columns
@@ -59,12 +77,25 @@ class SoundRecording:
         return spectra[len(band) :].reshape(*bins.shape, -1).swapaxes(1, 2), levels, clipped(frame)[columns]
 
     def blocks(self) -> Iterator[Block]:
-        frames, read = map(self._analysed, self.audio.frames(self.length)), 0
+        """No block spans a gap. A file that fails while it is read makes one more."""
+        runs = self.timeline.runs[::-1]
+        while runs:
+            run, windows = runs.pop(), 0
+            try:
+                for block in self._blocks_of(run) if self._windows(run) else ():
+                    windows += len(block.times_s)
+                    yield block
+            except Unreadable as fault:
+                self.skip(str(fault))
+                runs += [run.between(fault.stop, run.samples), run.between(windows * self.length, fault.first)]
+
+    def _blocks_of(self, run: Run) -> Iterator[Block]:
+        threads = int(np.clip(_FRAMES_BYTES // (4 * self.length * self.timeline.channels), 1, core_count()))
+        frames, read = in_order(self._analysed, run.frames(self.length), threads), 0
         held: deque[tuple[np.ndarray, np.ndarray, np.ndarray]] = deque()
         frame_bytes = 8 * self.follower.bins.size * len(self.channels.columns)
-        for span, keep in block_plan(self.frame_count, self.span, frame_bytes):
-            with np.errstate(invalid="ignore", over="ignore"):  # NaN samples are found and named below
-                held.extend(islice(frames, span.stop - read))
+        for span, keep in block_plan(run.samples // self.length, self.span, frame_bytes):
+            held.extend(islice(frames, span.stop - read))
             read = span.stop
             while len(held) > len(span):
                 held.popleft()
@@ -72,4 +103,4 @@ class SoundRecording:
             dead = self.channels.screen(bins, levels, clips)
             values = self.follower.snapshots(bins / abs(bins).max()) if bins.any() else bins[..., :1]
             snapshots = Snapshots(values, values.shape[3], self.span, dead, measured=True)
-            yield Block(snapshots, (np.array(span) + 0.5) * self.step_s, keep)
+            yield Block(snapshots, run.start_s + (np.array(span) + 0.5) * self.step_s, keep)

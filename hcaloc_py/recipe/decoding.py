@@ -13,7 +13,7 @@ from hcaloc_py.config.schema import Config
 from hcaloc_py.evaluation.csv_text import csv_text
 from hcaloc_py.evaluation.metrics import ERROR_COLUMNS, POSITION_COLUMNS
 from hcaloc_py.evaluation.track_table import estimate_columns
-from hcaloc_py.evaluation.truth import Columns, read_truth, truth_of
+from hcaloc_py.evaluation.truth import Columns, truth_of
 from hcaloc_py.files import read_json, replacing, write_json, write_text
 from hcaloc_py.frontend.inputs import open_recordings
 from hcaloc_py.frontend.snapshots import Snapshots
@@ -23,10 +23,11 @@ from hcaloc_py.kaldi.archives import read_scp
 from hcaloc_py.kaldi.jobs import Queue
 from hcaloc_py.recipe import products
 from hcaloc_py.recipe.experiment import Experiment
+from hcaloc_py.recipe.labelled import truths_for
 from hcaloc_py.recipe.progress import report_done, run_counted
 from hcaloc_py.simulation.simulate import Simulator, true_ocean
 from hcaloc_py.simulation.tracks import Track, make_tracks
-from hcaloc_py.systems.locator import locate_recording
+from hcaloc_py.systems.locator import locate_recordings
 from hcaloc_py.systems.model import load_waveguide
 from hcaloc_py.systems.systems import Estimator
 
@@ -128,14 +129,15 @@ def _measured(experiment: Experiment, system: str) -> Decoded:
     assert measured
     model, start, parts = api.load_model(experiment.exp / system), time.perf_counter(), []
     recordings = open_recordings(measured.paths, model.config)
-    for number, (name, recording) in enumerate(recordings.items(), 1):
-        times_s, estimates = locate_recording(model, recording)
+    if isinstance(measured.truth, str):
+        tables = truths_for(recordings, Path(measured.truth), model.config, measured.start)
+    for number, (name, times_s, estimates) in enumerate(locate_recordings(model, recordings), 1):
         estimates.positions[estimates.status == Status.NO_SOURCE] = np.nan
         if isinstance(measured.truth, dict):
             stated: dict = measured.truth
             truth = np.tile([stated.get(column, np.nan) for column in POSITION_COLUMNS], (len(times_s), 1))
         else:
-            table = read_truth(Path(measured.truth), model.config.array.position, measured.start)
+            table = tables[name]
             truth = truth_of({"time_s": times_s, "recording": np.full(len(times_s), name)}, table)
             truth[:, 0] -= table.from_gps * np.nan_to_num(estimates.lead_deg)
         parts.append(_rows(f"measured-{number:05d}", times_s, truth, estimates))

@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from hcaloc_py.config.geometry import SOUND_M_S
+from hcaloc_py.config.schema import Config
 from hcaloc_py.errors import HcalocError
-from hcaloc_py.evaluation.truth import Truth
+from hcaloc_py.evaluation.truth import Truth, read_truth
 from hcaloc_py.frontend.eigenvectors import PaperFeatures
 from hcaloc_py.frontend.inputs import Recording
 from hcaloc_py.frontend.scene import Scene
@@ -21,10 +22,18 @@ from hcaloc_py.systems.steered import Targets
 from hcaloc_py.systems.systems import Estimator
 
 
-def prepare(model: Model, recordings: dict[str, Recording], truth: Truth, folder: Path) -> tuple[int, int]:
+def truths_for(
+    recordings: dict[str, Recording], path: Path, config: Config, start: str | None = None
+) -> dict[str, Truth]:
+    """The truth table on each recording's own clock, or on one that starts at `start`."""
+    starts = {name: start or (each.start.isoformat() if each.start else None) for name, each in recordings.items()}
+    read = {start: read_truth(path, config.array.position, start) for start in set(starts.values())}
+    return {name: read[start] for name, start in starts.items()}
+
+
+def prepare(model: Model, recordings: dict[str, Recording], truths: dict[str, Truth], folder: Path) -> tuple[int, int]:
     """Write the features of the model's network. Returns the counts of utterances and frames."""
-    if (folder / "feats.scp").exists():
-        raise HcalocError(f"{folder} already holds features. Choose another folder, or delete it.")
+    truth = next(iter(truths.values()))
     if truth.recordings is None and len(recordings) > 1:
         raise HcalocError(f"{truth.path} has no recording column, and there are several recordings. Add one.")
     network, targets = NETWORK_OF.get(model.system, "steered"), dict[str, np.ndarray]()
@@ -33,7 +42,7 @@ def prepare(model: Model, recordings: dict[str, Recording], truth: Truth, folder
         for name, recording in recordings.items():
             estimator = estimator_for(model, recording)
             for block in recording.blocks():
-                for features, rows in _labelled_runs(network, estimator, block, truth, name):
+                for features, rows in _labelled_runs(network, estimator, block, truths[name], name):
                     key = f"{re.sub(r'[^A-Za-z0-9_.-]', '_', name) or 'recording'}-{len(targets) + 1:05d}"
                     targets[key] = rows
                     yield key, features

@@ -17,11 +17,13 @@ def report_done(what: str) -> None:
 
 
 @contextmanager
-def progress(label: str, total: int, unit: str, initial: int = 0) -> Iterator[Callable[[int], None]]:
+def progress(
+    label: str, total: int, unit: str, initial: int = 0, delay_s: float = 0
+) -> Iterator[Callable[[int], None]]:
     """Yield a function that takes the count done so far. In a log, the bar is drawn once a minute."""
     interval_s = 0.3 if sys.stderr.isatty() else 60
     options = {"mininterval": interval_s, "maxinterval": 2 * interval_s, "miniters": 1, "smoothing": 0}
-    with tqdm(desc=f"  {label}", total=total, unit=unit, initial=initial, ncols=100, **options) as bar:
+    with tqdm(desc=f"  {label}", total=total, unit=unit, initial=initial, ncols=100, delay=delay_s, **options) as bar:
         yield lambda done: bar.update(max(0, done - bar.n))
 
 

@@ -1,7 +1,6 @@
 """Write a rendered recording and its truth."""
 
 import shutil
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -10,17 +9,11 @@ import soundfile
 from hcaloc_py.errors import HcalocError
 from hcaloc_py.evaluation.csv_text import csv_text
 from hcaloc_py.files import replacing, write_text
+from hcaloc_py.formats.outputs import SOUND_MARK, mark_w64
 from hcaloc_py.propagation.checked_config import load_config
 from hcaloc_py.simulation.render import Passage, Renderer
 
-_COMMENT = "Simulated by hcaloc"
 _MAX_WAV_BYTES = 2**32 - 2**16
-
-
-def _is_ours(path: Path) -> bool:
-    with suppress(soundfile.LibsndfileError), soundfile.SoundFile(path) as sound:
-        return sound.comment == _COMMENT
-    return False
 
 
 def synthesise(
@@ -37,8 +30,6 @@ def synthesise(
     seed: int,
     **course: float,
 ) -> None:
-    if output.is_file() and output.stat().st_size and not _is_ours(output):
-        raise HcalocError(f"{output} exists, and may be a real recording. Delete it, or choose another name.")
     config = load_config(config_path)
     if snr_db is not None:
         config = config.model_copy(update={"signal": config.signal.model_copy(update={"snr_db": snr_db})})
@@ -62,10 +53,12 @@ def synthesise(
     with replacing(output) as scratch:
         try:
             with soundfile.SoundFile(scratch, "w", rate_hz, config.array.count, "PCM_16", format=kind) as sound:
-                if kind != "W64":  # which has no place for text
-                    sound.comment = _COMMENT
+                if kind != "W64":
+                    sound.comment = SOUND_MARK
                 for chunk in renderer.chunks():
                     sound.write(np.rint(chunk.clip(-1, 1) * 32767).astype(np.int16))
         except soundfile.LibsndfileError as error:
             raise HcalocError(f"{output}: cannot write it. Free some space or choose a writable folder.") from error
+        if kind == "W64" and scratch.is_file():
+            mark_w64(scratch)
         write_text(truth, csv_text(passage.truth(duration_s)))

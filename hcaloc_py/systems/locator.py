@@ -1,21 +1,21 @@
-"""Run a model over a whole recording."""
+"""Run a model over whole recordings, on all cores."""
 
-import os
-from collections import deque
-from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import groupby
 
 import numpy as np
+import psutil
 from threadpoolctl import threadpool_limits
 
+from hcaloc_py.cores import core_count, in_order
 from hcaloc_py.frontend.inputs import Recording
-from hcaloc_py.frontend.snapshots import Block, jumps
+from hcaloc_py.frontend.snapshots import Block
 from hcaloc_py.inference.estimates import Estimates, Status
 from hcaloc_py.systems.model import Model
 from hcaloc_py.systems.systems import Estimator
 
-_MAX_THREADS = 3  # each holds a block, so this bounds memory
+_THREAD_BYTES = 5e8  # allowed for each: it holds a block, and its search takes a few times as much
 
 
 def estimator_for(model: Model, recording: Recording) -> Estimator:
@@ -29,31 +29,34 @@ def estimator_for(model: Model, recording: Recording) -> Estimator:
     )
 
 
-def locate_recording(model: Model, recording: Recording) -> tuple[np.ndarray, Estimates]:
-    """The time of each estimate, and the estimates."""
-    estimator = estimator_for(model, recording)
+def locate_recordings(
+    model: Model, recordings: dict[str, Recording], report: Callable[[int], None] = lambda windows: None
+) -> Iterator[tuple[str, np.ndarray, Estimates]]:
+    """Each recording's name, the time of each estimate, and the estimates. `report` is told how many are done."""
+    by_step = {recording.step_s: recording for recording in recordings.values()}
+    estimators = {step_s: estimator_for(model, recording) for step_s, recording in by_step.items()}
+
+    def estimate(named: tuple[str, Block]) -> tuple[str, np.ndarray, Estimates]:
+        name, block = named
+        return name, block.times_s, _estimates(estimators[recordings[name].step_s], block)
+
+    blocks = ((name, block) for name, recording in recordings.items() for block in recording.blocks())
+    threads, done = int(np.clip(psutil.virtual_memory().available // _THREAD_BYTES, 1, core_count())), 0
     with threadpool_limits(1, "blas"):
-        times_s, parts = zip(*_each_block(estimator, recording))
-    joined = np.concatenate(times_s)
-    # The smoother takes rows as equally spaced, so a jump in time starts a new track.
-    starts = np.flatnonzero(jumps(joined, recording.step_s)) + 1
-    estimates, runs = Estimates.joined(list(parts)), np.split(np.arange(len(joined)), starts)
-    return joined, Estimates.joined([estimator.finish(estimates.select(rows), recording.span) for rows in runs])
+        for name, results in groupby(in_order(estimate, blocks, threads), key=lambda result: result[0]):
+            recording, times, parts = recordings[name], [], []
+            for _, times_s, part in results:
+                times.append(times_s)
+                parts.append(part)
+                report(done := done + len(times_s))
+            times_s, estimates, estimator = np.concatenate(times), Estimates.joined(parts), estimators[recording.step_s]
+            # The smoother takes rows as equally spaced, so a gap starts a new track.
+            tracks = [estimator.finish(estimates.select(rows), recording.span) for rows in recording.unbroken(times_s)]
+            yield name, times_s, Estimates.joined(tracks)
 
 
-def _each_block(estimator: Estimator, recording: Recording) -> Iterator[tuple[np.ndarray, Estimates]]:
-    def estimate(block: Block) -> tuple[np.ndarray, Estimates]:
-        times_s = block.times_s
-        if block.snapshots.live.sum() < 3 or not block.snapshots.values.any():
-            silence = Estimates.of_positions(np.full((len(times_s), 3), np.nan))
-            return times_s, replace(silence, status=np.full(len(times_s), Status.NO_SOURCE))
-        return times_s, estimator.estimate(block.snapshots).select(block.keep)
-
-    threads = min(_MAX_THREADS, os.cpu_count() or 1)
-    running: deque[Future] = deque()
-    with ThreadPoolExecutor(threads) as pool:
-        for block in recording.blocks():
-            if len(running) == threads:
-                yield running.popleft().result()
-            running.append(pool.submit(estimate, block))
-        yield from (future.result() for future in running)
+def _estimates(estimator: Estimator, block: Block) -> Estimates:
+    if block.snapshots.live.sum() < 3 or not block.snapshots.values.any():
+        silence = Estimates.of_positions(np.full((len(block.times_s), 3), np.nan))
+        return replace(silence, status=np.full(len(block.times_s), Status.NO_SOURCE))
+    return estimator.estimate(block.snapshots).select(block.keep)
