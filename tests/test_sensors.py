@@ -93,6 +93,7 @@ def test_latitudes_and_longitudes_anywhere(read, latitude, longitude):
         "CH01\t10.5\t0\t70\t2\nCH02\t0\t-99\t71.25\t3\n",
         "Hydrophone,X (north),Y (east),Z (up)\nH2,0,-99,-71.25\nH1,10.5,0,-70\nH3,-8,4,-72\n",
         "name;E;N;depth\n;[cm];[km];[m]\na;0;0,0105;70\nb;-9900;0;71,25\nc;400;-0,008;72\n",
+        "n,x,y,z\n1,0,10.5,70\n3,4,-8,72\n2,-99,0,71.25\n",
         "channel number,x,y,z\n0,0,10.5,70\n9,4,-8,72\n4,-99,0,71.25\n",
     ],
 )

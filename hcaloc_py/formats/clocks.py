@@ -103,7 +103,10 @@ def _time_column(table: Table, index: int, dated: bool) -> Clock:
         re.search(r":|\d[-/T]\d|[A-Za-z]{3}.*\d", cell) or re.fullmatch(r"(19|20)\d{10}(\d\d)?", cell) for cell in cells
     ):
         return _parsed(table, cells, title)
-    numbers, unit = table.numbers(index), table.matches(rf"(?:{_TIME})(?P<unit>s|ms|min|h)").get(index)
+    numbers, unit = (
+        table.numbers(index),
+        table.matches(rf"(?:{_TIME})(?P<unit>s|ms|min|h)(?P=unit)?(?:utc)?").get(index),
+    )
     numbers = np.where((numbers < 0) & np.isnan(table.without_fills(numbers, 999)), np.nan, numbers)
     seconds = numbers * _SECONDS[unit["unit"] if unit else ""]
     least = np.nanmin(seconds, initial=np.inf)
@@ -116,8 +119,8 @@ def _time_column(table: Table, index: int, dated: bool) -> Clock:
     padded = not unit and all(re.fullmatch(r"\d{6}(\.\d+)?", cell) for cell in cells if cell)
     if padded or (not unit and dated) or re.search("utc|gmt", title.lower()):
         raise HcalocError(
-            f"{table.path}: cannot tell what the numbers under {title!r} count. Title it time (hhmmss) if they are "
-            "times of day, or time_s if they are seconds from the recording's start."
+            f"{table.path}: cannot tell what the numbers under {title!r} count. Title it time (hhmmss) or time (hhmm) "
+            "if they are times of day, or time_s if they are seconds from the recording's start."
         )
     return Clock(seconds, "start")
 
@@ -138,13 +141,15 @@ def _days(table: Table) -> Clock | None:
     if dates := table.matches(f"(?:utc|gps)?date{_CLOCK_NOTES}"):
         index = min(dates)
         return _parsed(table, table.texts(index), re.sub(r"(?i)utc|gmt", "", table.header[index]))
-    year, month, day = (_part(table, names) for names in ("year|yr|yyyy|yy", "month|mon|mo", "day|dd|dy"))
+    year, month, day = (_part(table, names) for names in ("year|yr|yyyy|yy", "month|mon|mo", "day|dd"))
     if year is not None and month is not None and day is not None:
         parts = zip(year, month, day)
         return _parsed(
             table, [f"{full_year(int(y))}-{m:02.0f}-{d:02.0f}" if y + m + d > 0 else "" for y, m, d in parts]
         )
-    if (days := _part(table, _DAY_OF_YEAR)) is None:
+    # No month has a day 32.
+    days = day if day is not None and (day > 31).any() else _part(table, _DAY_OF_YEAR)
+    if days is None:
         if day is not None or month is not None:
             raise HcalocError(f"{table.path} gives part of a date ({table.titles}). Give year, month and day, or jday.")
         return None
@@ -158,7 +163,7 @@ def _days(table: Table) -> Clock | None:
 def read_clocks(table: Table) -> list[Clock]:
     """Each account of the rows' times that the table gives, with clock times before elapsed ones."""
     days = _days(table)
-    columns = table.matches(rf"(?:utc|gmt)?(?:{_TIME})(?:s|ms|min|h|{_CLOCK_NOTES})")
+    columns = table.matches(rf"(?:utc|gmt)?(?:{_TIME})(?:(?P<unit>s|ms|min|h)(?P=unit)?(?:utc)?|{_CLOCK_NOTES})")
     clocks = [_time_column(table, index, days is not None) for index in columns if any(table.texts(index))]
     hours, minutes, seconds = (_part(table, names) for names in ("h|hh", "min|mm|mn", "s|ss"))
     if hours is not None and (minutes is not None or days):

@@ -15,7 +15,7 @@ _PART = r"\d+(?:[.,]\d*)?"
 _MARK = r"[^\w.,+]"
 _ANGLE = re.compile(
     rf"(?P<before>[NSEW])?\s*(?P<sign>[+-])?(?P<deg>{_PART})(?:(?:{_MARK}|d|deg)+(?P<min>{_PART}))?"
-    rf"(?:{_MARK}+(?P<s>{_PART}))?{_MARK}*(?P<after>[NSEW])?",
+    rf"(?:{_MARK}+(?P<s>{_PART}))?[^\w.,+-]*(?P<after>[NSEW])?",
     re.IGNORECASE,
 )
 _LEADING_NUMBER = re.compile(r"[+-]?\d+\.?\d*(e[+-]?\d+)?", re.IGNORECASE)

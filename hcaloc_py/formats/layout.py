@@ -11,7 +11,9 @@ from hcaloc_py.formats.titles import names_quantity, words
 
 Rows = dict[int, list[str]]  # by line number
 
-NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+|\d{1,3}([,.' ]\d{3})+[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
+NUMBER = re.compile(
+    r"[+-]?(\d+([.,]\d*)?|[.,]\d+|\d{1,3}([,.' ]\d{3})+[.,]\d+|\d{1,3}([' ]\d{3})+)(e[+-]?\d+)?", re.IGNORECASE
+)
 BLANKS = {"", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "missing", "-", "--", "---", "?"}
 
 _SEPARATORS = "\t;|, "
@@ -118,7 +120,8 @@ def layout(
         raise HcalocError(f"{path} has no rows of plain numbers. Give a table with its units in the header alone.")
     # A title may hold numbers too, so the data start at the first row that is shaped like most.
     width = Counter(map(len, reversed(numeric))).most_common(1)[0][0]
-    most_words = max(_count_words(row) for row in numeric[len(numeric) // 2 :] if len(row) == width)
+    shaped = [row for row in numeric if len(row) == width]
+    most_words = max(_count_words(row) for row in shaped[len(shaped) // 2 :])
     first = next(
         n
         for n, row in rows.items()
@@ -162,13 +165,13 @@ def layout(
 
 def _header_line(above: Rows, rows: Rows, width: int) -> int:
     """The line that titles the columns, whether or not its titles are understood. 0 if there is none."""
-    merits = []
+    merits, last = [], max(above, default=0)
     for n, cells in above.items():
         known, fits = sum(map(names_quantity, cells)), _filled(cells) <= width <= len(cells)
         dated = sum(bool(re.search(r"(^|\s)\d", cell)) for cell in cells) > len(cells) / 2  # "Cast 7, 12 May 1996"
         if _filled(cells) < 2 or count_values(cells) or dated:
             continue
-        if (fits and (known or n in rows or n == max(above))) or (known > 1 and n in rows):
+        if (fits and (known or n in rows or n == last)) or (known > 1 and n in rows):
             merits.append((fits and known > 0, known, n))
     return max(merits)[-1] if merits else 0
 

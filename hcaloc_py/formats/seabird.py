@@ -32,7 +32,7 @@ _NAMES = {
 
 def read_cnv(path: Path, text: str) -> Table | None:
     """None if the text has no Sea-Bird list of columns."""
-    names = re.findall(r"^# name \d+ = (.*?)\s*$", text, re.MULTILINE)
+    names = re.findall(r"^#\s+name\s+\d+\s+=\s+(.*?)\s*$", text, re.MULTILINE)
     if not names:
         return None
     if re.search(r"^# file_type = binary", text, re.MULTILINE):

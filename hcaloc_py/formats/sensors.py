@@ -1,7 +1,7 @@
 """Tables of sensor positions: as offsets, as latitude and longitude, or on the UTM grid."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -31,6 +31,8 @@ class Survey:
 def read_survey(path: Path, utm_zone: str | None = None, near: Position | None = None) -> Survey:
     """A table on the UTM grid needs its zone: given here or in the table, or that of a position `near` it."""
     table = read_table(path)
+    if table.matches(f"y({'|'.join(METRES)})"):  # then a bare n is the sensor's number
+        table = replace(table, header=["no" if title.lower() == "n" else title for title in table.header])
     fixes = read_coordinates(table)
     east, north, depths = _titled(table, fixes is not None) if table.header else _untitled(table)
     needed = fixes if east is None or north is None else (east, north)

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,7 @@ MAX_TABLE_BYTES = 200e6
 _DECLARED_FILL = re.compile(
     r"(?:bad.?flag|fill.?value|missing(?:.?value)?|no.?data(?:.?value)?)\s*[=:]\s*([+-]?\d+\.?\d*(?:e[+-]?\d+)?)", re.I
 )
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _USUAL_FILL = re.compile(r"-1|-9|-99|-?(9{3,}|9{2,}\.9+)|-999\.25|-?3276[78]|65535")
 _NEVER_A_MEASUREMENT = 1e9  # NetCDF's 9.97e36, 1e20 and their like
 _SEA_BIRD_FILL = -9.99e-29
@@ -86,8 +88,8 @@ class Table:
 
     def numbers(self, index: int) -> np.ndarray:
         """Blank cells are NaN."""
-        values = np.full(len(self.rows), np.nan)
-        for row, cell in enumerate(self.texts(index)):
+        cells, values = self.texts(index), np.full(len(self.rows), np.nan)
+        for row, cell in enumerate(cells):
             if cell.lower() in BLANKS:
                 continue
             # Where the table has decimal points, a lone comma could mark decimals or thousands.
@@ -100,9 +102,16 @@ class Table:
             try:
                 values[row] = float(cell)
             except ValueError:
-                whole, _, fraction = cell.replace(",", ".").rpartition(".")
-                values[row] = float(re.sub(r"[.' ]", "", whole) + "." + fraction)
-        return values
+                whole, mark, fraction = cell.replace(",", ".").rpartition(".")
+                values[row] = float(re.sub(r"[.' ]", "", whole) + mark + re.sub(r"[' ]", "", fraction))
+        # Among whole numbers such as 600, 1.200 and 1,200 may be thousands.
+        marked = np.array(["." in cell or "," in cell for cell in cells])
+        grouped = marked.any() and all(_THOUSANDS.fullmatch(cell) for cell in compress(cells, marked))
+        whole_numbers = abs(values[~marked & ~np.isin(abs(values), (99, 999))])  # those two may be fills
+        if grouped and 10 * abs(values[marked]).max() < np.fmax.reduce(whole_numbers, initial=0) < 1000:
+            row = int(marked.argmax())
+            raise self.fault(row, f"{cells[row]!r} may have a thousands mark. Write the column's numbers without.")
+        return np.where(np.isinf(values), np.nan, values)
 
     def measurements(self, index: int, least_fill: float = 99) -> np.ndarray:
         return self.without_fills(self.numbers(index), least_fill)
@@ -135,7 +144,7 @@ def read_text(path: Path) -> str:
     """UTF-8 or UTF-16. A byte of another encoding, such as a degree sign, becomes U+FFFD."""
     _check_size(path)
     data = path.read_bytes()
-    return data.decode(json.detect_encoding(data), errors="replace")
+    return data.decode(json.detect_encoding(data), errors="replace").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_table(path: Path, least_values: int = 2) -> Table:

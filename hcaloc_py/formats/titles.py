@@ -21,6 +21,9 @@ _SPELLINGS = {
     r"hrs?|hours?": "h",
     r"mps|milliseconds?": "ms",
     r"db|decibars?|dbars": "dbar",
+    r"siemens": "s",
+    r"millisiemens": "ms",
+    r"microsiemens": "us",
     r"celsius|centigrade": "c",
     r"fahrenheit": "f",
     r"kelvin": "k",
@@ -29,7 +32,8 @@ _SPELLINGS = {
 }
 # Remarks that change neither what a column holds nor its unit.
 _REMARKS = re.compile(
-    r"(salt|fresh) water|its.?90|pss.?78|chen.?millero|del ?grosso|wilson|teos.?10|wgs.?84|below (the )?(sea )?surface"
+    r"(salt|fresh) water|its.?90|pss.?78|chen.?millero|del ?grosso|wilson|teos.?10|wgs.?84"
+    r"|practical salinity (scale|units?)|below (the )?(sea )?surface"
 )
 _QUANTITY = re.compile(
     r"([xyzct]|[en])(m|s|km|ft|ms)?$|dep|time|date|lat|lon|east(ing|m|ft|$)|north(ing|m|ft|$)|az|bearing|range|dist"

@@ -15,6 +15,7 @@ from hcaloc_py.formats.vertical import read_depths
 
 _KILOMETRES = {unit: size / 1000 for unit, size in METRES.items()} | {"": 1, "nm": 1.852, "kyd": 0.9144}
 _TRUE_DEGREES = DEGREES | dict.fromkeys(("degt", "degtrue", "true", "truedeg"), 1.0)
+_LEAST_RANGE_KM = 0.02  # 20,000 m misread as 20.000
 _MAX_RANGE_KM = 1000
 
 
@@ -56,6 +57,10 @@ def read_truth_table(path: Path, origin: Position | None) -> TruthTable:
     if len(wrong := np.flatnonzero((positions[:, 1] > _MAX_RANGE_KM) | (positions[:, 1] < 0))):
         mend = "Check its hemisphere, and the array's." if from_gps else "If these are metres, title them range_m."
         raise table.fault(wrong[0], f"a range of {positions[wrong[0], 1]:g} km is not within 0-{_MAX_RANGE_KM}. {mend}")
+    if not from_gps and 0 < np.fmax.reduce(positions[:, 1]) < _LEAST_RANGE_KM:
+        raise HcalocError(
+            f"{path}: every range is under {1000 * _LEAST_RANGE_KM:g} m. Check their unit, and remove thousands marks."
+        )
     named = table.find("recording|utt|key")
     recordings = np.array(table.texts(named[0])) if named else None
     return TruthTable(path, clocks or [Clock(np.zeros(1), "start")], positions, recordings, from_gps)

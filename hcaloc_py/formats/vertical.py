@@ -25,7 +25,7 @@ def read_depths(table: Table, least_fill: float = 99, heights: bool = True) -> n
     if found is None:
         return None
     values = table.measurements(found[0], least_fill) * METRES[found[1]]
-    if downward(values) is values:
+    if (values > 0).any() and downward(values) is values:
         raise HcalocError(
             f"{table.path}: {table.header[found[0]]!r} is not negative, so it is not measured up from the surface. "
             "Give depths below the surface, titled depth_m."

@@ -36,8 +36,9 @@ def _sheets(path: Path, max_bytes: float) -> dict[str, Rows]:
                 if sum(entry.file_size for entry in archive.infolist()) > max_bytes:
                     raise HcalocError(f"{path} unpacks to over the limit of {max_bytes / 1e6:.0f} MB. Thin it.")
         with path.open("rb") as file:
-            book = CalamineWorkbook.from_filelike(file, load_merged_cells=False)
-        cells = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names}
+            book = CalamineWorkbook.from_filelike(file)
+        sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names)
+        cells = {sheet.name: sheet.to_python(skip_empty_area=False) for sheet in sheets}
     except (CalamineError, zipfile.BadZipFile) as error:
         raise HcalocError(f"{path} cannot be read as a workbook ({error}). Save it again, as .xlsx or CSV.") from error
     return {
