@@ -1,23 +1,41 @@
-"""KRAKEN, through pelagic, and its .env files. No other module knows the solver."""
+"""KRAKEN, through pelagic, and the .env files that hcaloc writes for it. No other module knows the solver."""
 
-import tempfile
 from dataclasses import dataclass
-from itertools import pairwise
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pelagic
 
 from hcaloc_py.config.geometry import SOUND_M_S
-from hcaloc_py.config.ocean import Ocean
+from hcaloc_py.config.ocean import AttenuationLaw, Ocean
 from hcaloc_py.errors import HcalocError
+from hcaloc_py.formats.kraken_env import SEABED_MARK
+from hcaloc_py.formats.kraken_env import read_env as read_env
+from hcaloc_py.formats.kraken_media import NEVER_HZ
 
 # KRAKEN refines its mesh until the wavenumbers are good for this range.
 _CONVERGED_RANGE_M = 50_000.0
-_DB_PER_NEPER = 20 / np.log(10)
 
-Row = list[float]  # depth, speed, shear speed, density, attenuation
+
+@dataclass(frozen=True)
+class _Medium:
+    points: list[tuple[float, float]]  # depth, speed
+    density_g_cm3: float
+    db_per_wavelength: float
+    law: AttenuationLaw | None
+
+    def rows(self, frequency_hz: float) -> list[list[float]]:
+        """Depth, speed, shear speed, density, and dB a wavelength at this frequency."""
+        depths, speeds = np.array(self.points).T
+        losses = np.full(len(depths), self.db_per_wavelength)
+        if self.law:
+            losses *= self.law.factor(frequency_hz) * speeds / speeds[[0, -1]].mean()
+        return np.column_stack(np.broadcast_arrays(depths, speeds, 0.0, self.density_g_cm3, losses)).tolist()
+
+    @property
+    def power_law(self) -> tuple[float, float]:
+        """The power of frequency in the loss per metre, and the frequency above which it is 1."""
+        return (self.law.exponent, self.law.linear_above_hz or NEVER_HZ) if self.law else (1.0, NEVER_HZ)
 
 
 @dataclass(frozen=True)
@@ -33,39 +51,45 @@ def water_profile(ocean: Ocean) -> list[tuple[float, float]]:
     return [(float(z), float(np.interp(z, depths, speeds))) for z in (0, *inner, ocean.water_depth_m)]
 
 
-def _media(ocean: Ocean, frequency_hz: float) -> list[tuple[int, list[Row]]]:
-    """Mesh count and profile of each medium."""
-    water = [0.0, ocean.water_density_g_cm3, ocean.water_attenuation_db_per_wavelength]
-    media = [[[depth, speed, *water] for depth, speed in water_profile(ocean)]]
+def _media(ocean: Ocean) -> list[_Medium]:
+    """The water, each layer, and the half-space."""
+    loss = ocean.water_attenuation_db_per_wavelength, ocean.water_attenuation_law
+    media = [_Medium(water_profile(ocean), ocean.water_density_g_cm3, *loss)]
+    floor_m = ocean.water_depth_m
     for layer in ocean.sediment:
-        top = media[-1][-1][0]
-        material = [0.0, layer.density_g_cm3, layer.attenuation_db_per_wavelength]
-        media.append(
-            [
-                [top, layer.top_speed_m_s, *material],
-                [top + layer.thickness_m, layer.bottom_speed_m_s, *material],
-            ]
-        )
+        points = [(floor_m, layer.top_speed_m_s), (floor_m + layer.thickness_m, layer.bottom_speed_m_s)]
+        media.append(_Medium(points, layer.density_g_cm3, layer.attenuation_db_per_wavelength, layer.attenuation_law))
+        floor_m += layer.thickness_m
+    bottom = ocean.halfspace
+    loss = bottom.attenuation_db_per_wavelength, bottom.attenuation_law
+    return [*media, _Medium([(floor_m, bottom.speed_m_s)], bottom.density_g_cm3, *loss)]
+
+
+def _mesh(ocean: Ocean, frequency_hz: float, medium: _Medium) -> int:
     # KRAKEN's own mesh puts the field 2% off at 18.5 km: shapes and losses come from the first mesh alone.
     step_m = min(SOUND_M_S / frequency_hz / 100, max(0.1, ocean.water_depth_m / 4000))
-    return [(max(10, int(np.ceil((rows[-1][0] - rows[0][0]) / step_m))), rows) for rows in media]
+    return max(10, int(np.ceil((medium.points[-1][0] - medium.points[0][0]) / step_m)))
 
 
 def pelagic_case(ocean: Ocean, frequency_hz: float, depths: np.ndarray) -> dict[str, Any]:
     """The solver's input, for mode shapes at these rising depths."""
+    *media, bottom = _media(ocean)
     case: dict[str, Any] = {
         "pelagic": 2,
         "model": "kraken",
         "title": "hcaloc",
         "frequency": [frequency_hz],
         "interpolation": "c_linear",
-        "media": [{"to": rows[-1][0], "ssp": rows, "mesh": n} for n, rows in _media(ocean, frequency_hz)],
+        "media": [
+            {"to": medium.points[-1][0], "ssp": medium.rows(frequency_hz), "mesh": _mesh(ocean, frequency_hz, medium)}
+            for medium in media
+        ],
         "surface": "vacuum",
         "bottom": {
             "type": "halfspace",
             "cp": ocean.halfspace.speed_m_s,
             "rho": ocean.halfspace.density_g_cm3,
-            "ap": ocean.halfspace.attenuation_db_per_wavelength,
+            "ap": bottom.rows(frequency_hz)[0][-1],
         },
         "source": {"depth": depths[-1:]},
         "receivers": {"depth": depths[-1:], "range": [1000.0]},
@@ -83,8 +107,10 @@ def pelagic_case(ocean: Ocean, frequency_hz: float, depths: np.ndarray) -> dict[
 
 def solve(ocean: Ocean, frequency_hz: float, depths_m: np.ndarray) -> Modes:
     """The trapped modes, with their shapes at `depths_m` (in any order, within the water)."""
-    depths, order = np.unique(np.clip(depths_m, 0, ocean.water_depth_m), return_inverse=True)
-    case = pelagic_case(ocean, frequency_hz, depths)
+    depths_m = np.clip(depths_m, 0, ocean.water_depth_m)
+    # KRAKEN holds these depths in single precision, and refuses two that are equal in it.
+    _, firsts, order = np.unique(depths_m.astype(np.float32), return_index=True, return_inverse=True)
+    case = pelagic_case(ocean, frequency_hz, depths_m[firsts])
     try:
         modes = pelagic.kraken.Case.from_dict(case).run().frequencies[0].profiles[0].modes
     except pelagic.PelagicError as error:
@@ -102,20 +128,30 @@ def _line(*numbers: float) -> str:
 
 
 def env_text(ocean: Ocean, frequency_hz: float, sources_m: np.ndarray, receivers_m: np.ndarray) -> str:
-    """The Acoustics Toolbox input for the problem that `solve` solves."""
-    media, bottom = _media(ocean, frequency_hz), ocean.halfspace
-    options = "'CVWT'" if ocean.volume_attenuation == "thorp" else "'CVW'"
-    lines = ["'hcaloc'", _line(frequency_hz), str(len(media)), options]
-    for mesh, rows in media:
-        lines += [f"{mesh} {_line(0, rows[-1][0])}", *(_line(*row, 0) for row in rows)]
-    floor_m = media[-1][1][-1][0]
-    lines += [
-        "'A' 0.0",
-        _line(floor_m, bottom.speed_m_s, 0, bottom.density_g_cm3, bottom.attenuation_db_per_wavelength, 0),
-        _line(0, bottom.speed_m_s),
-        _line(_CONVERGED_RANGE_M / 1000),
-    ]
+    """The Acoustics Toolbox input for the problem that `solve` solves. Its losses hold at other frequencies too."""
+    *media, bottom = _media(ocean)
+    laws = {medium.power_law for medium in (*media, bottom) if medium.db_per_wavelength}
+    unit = "W" if all(exponent == 1 for exponent, _ in laws) else "M" if laws == {(0, NEVER_HZ)} else "m"
+    volume = "T" if ocean.volume_attenuation == "thorp" else ""
+    lines = ["'hcaloc'", _line(frequency_hz), str(len(media)), f"'CV{unit}{volume}'"]
+    for medium in media:
+        head = f"{_mesh(ocean, frequency_hz, medium)} {_line(0, medium.points[-1][0])}"
+        first, *rows = _medium_lines(head, medium, frequency_hz, unit)
+        lines += [first if medium is media[0] else f"{first} {SEABED_MARK}", *rows]
+    lines += _medium_lines("'A' 0.0", bottom, frequency_hz, unit)
+    lines += [_line(0, ocean.halfspace.speed_m_s), _line(_CONVERGED_RANGE_M / 1000)]
     return "\n".join([*lines, *_depth_lines(sources_m, receivers_m), ""])
+
+
+def _medium_lines(head: str, medium: _Medium, frequency_hz: float, unit: str) -> list[str]:
+    rows = np.array(medium.rows(frequency_hz))
+    if unit != "W":
+        rows[:, -1] *= frequency_hz / rows[:, 1]
+    if unit == "m":  # KRAKEN wants the loss that the power law would give, even above its transition
+        exponent, transition_hz = medium.power_law
+        rows[:, -1] *= max(1, frequency_hz / transition_hz) ** (exponent - 1)
+        head += f" {_line(exponent, transition_hz)}"
+    return [head, *(_line(*row, 0) for row in rows)]
 
 
 def flp_text(range_km: tuple[float, float], sources_m: np.ndarray, receivers_m: np.ndarray) -> str:
@@ -128,87 +164,3 @@ def flp_text(range_km: tuple[float, float], sources_m: np.ndarray, receivers_m: 
 
 def _depth_lines(*groups: np.ndarray) -> list[str]:
     return [line for z in map(np.unique, groups) for line in (str(len(z)), f"{_line(*z)} /")]
-
-
-def read_env(path: Path) -> dict[str, Any]:
-    """The [ocean] section that a KRAKEN .env file describes."""
-    with tempfile.TemporaryDirectory() as folder:
-        # pelagic reads no .env without a FIELD file, whose content does not matter here.
-        flp = Path(folder, "field.flp")
-        flp.write_text(flp_text((1, 2), np.ones(1), np.ones(1)))
-        try:
-            case = pelagic.kraken.load(str(path), flp=str(flp)).to_dict()
-        except pelagic.PelagicError as error:
-            raise HcalocError(f"{path}: not a KRAKEN .env file that can be read: {error}") from error
-    try:
-        return _ocean_section(case)
-    except ValueError as error:
-        raise HcalocError(f"{path}: {error}. Edit it, or describe the ocean under [ocean].") from error
-
-
-def _ocean_section(case: dict[str, Any]) -> dict[str, Any]:
-    bottom, loss = case.get("bottom"), case.get("attenuation", {})
-    if "profiles" in case or case["surface"] != "vacuum" or not isinstance(bottom, dict) or "cp" not in bottom:
-        raise ValueError("hcaloc needs one profile between a smooth vacuum surface and a half-space ('V', 'A')")
-    # pelagic leaves out trailing columns that hold their defaults.
-    defaults = [0.0, 0.0, 0.0, 1.0, 0.0, 0.0]
-    media = [np.array([row + defaults[len(row) :] for row in medium["ssp"]]) for medium in case["media"]]
-    if bottom.get("cs") or any(medium[:, 2].any() for medium in media):
-        raise ValueError("it has shear speeds, and hcaloc models fluid seabeds only")
-    if any(part.get("roughness") for part in (bottom, *case["media"])):
-        raise ValueError("it has rough interfaces, which hcaloc does not model")
-    if loss.get("volume", "thorp") != "thorp":
-        raise ValueError("of the volume attenuation laws, hcaloc models Thorp's only")
-
-    def per_wavelength(value: float, speed: float) -> float:
-        wavelength_m = speed / case["frequency"][0]
-        factors = {
-            "db_per_wavelength": 1.0,
-            "db_per_meter_khz": speed / 1000,
-            "db_per_meter": wavelength_m,
-            "nepers_per_meter": _DB_PER_NEPER * wavelength_m,
-            "loss_parameter": 2 * np.pi * _DB_PER_NEPER,
-            "quality_factor": np.pi * _DB_PER_NEPER / value**2 if value else 0.0,
-        }
-        unit = loss.get("unit", "db_per_wavelength")
-        if unit not in factors:
-            raise ValueError(f"its attenuation unit ({unit}) is not one that hcaloc reads; use 'W'")
-        return float(value * factors[unit])
-
-    water = media[0]
-    return {
-        "water_depth_m": water[-1, 0],
-        "sound_speed": _linear_profile(water[:, 0], water[:, 1], case["interpolation"]),
-        "water_density_g_cm3": water[:, 3].mean(),
-        "water_attenuation_db_per_wavelength": per_wavelength(water[:, 4].mean(), water[:, 1].mean()),
-        "volume_attenuation": loss.get("volume", "none"),
-        "sediment": [
-            {
-                "thickness_m": lower[0] - upper[0],
-                "top_speed_m_s": upper[1],
-                "bottom_speed_m_s": lower[1],
-                "density_g_cm3": (upper[3] + lower[3]) / 2,
-                "attenuation_db_per_wavelength": per_wavelength(*((upper + lower) / 2)[[4, 1]]),
-            }
-            for medium in media[1:]
-            for upper, lower in pairwise(medium)
-        ],
-        "halfspace": {
-            "speed_m_s": bottom["cp"],
-            "density_g_cm3": bottom.get("rho", 1.0),
-            "attenuation_db_per_wavelength": per_wavelength(bottom.get("ap", 0.0), bottom["cp"]),
-        },
-    }
-
-
-def _linear_profile(depths: np.ndarray, speeds: np.ndarray, interpolation: str) -> list[list[float]]:
-    """Resample a profile finely enough that straight lines follow the file's own interpolation."""
-    from scipy.interpolate import CubicSpline, PchipInterpolator
-
-    fine = np.unique([np.linspace(top, base, 9) for top, base in pairwise(depths)])
-    if interpolation == "n2_linear":
-        depths, speeds = fine, np.interp(fine, depths, speeds**-2.0) ** -0.5
-    elif interpolation != "c_linear":
-        curve = CubicSpline if interpolation == "spline" else PchipInterpolator
-        depths, speeds = fine, curve(depths, speeds)(fine)
-    return np.column_stack([depths, speeds]).tolist()
