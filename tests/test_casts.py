@@ -3,10 +3,11 @@
 import gsw
 import numpy as np
 import pytest
-from helpers import ROOT
+from helpers import ROOT, hcaloc, succeeded
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from hcaloc_py import api
 from hcaloc_py.errors import HcalocError
 from hcaloc_py.formats.casts import read_sound_speed
 from hcaloc_py.propagation.checked_config import load_config
@@ -89,6 +90,10 @@ def test_a_depth_that_only_looks_like_a_fill_is_kept(read):
     assert read("z,c\n0,1520\n-99,1510\n-600,1490\n-999,1485\n")[:, 0].tolist() == [0, 99, 600, 999]
 
 
+def test_a_long_wait_on_deck_does_not_turn_the_cast_over(read):
+    assert read("depth,speed\n" + "-0.2,1480\n" * 9 + "1,1520\n80,1500\n").tolist() == [[1, 1520], [80, 1500]]
+
+
 def test_scans_that_sea_bird_flagged_are_left_out(read):
     columns = {"depSM: Depth [m]": DEPTHS, "svCM: [m/s]": SPEEDS, "flag:  0.000e+00": [0, 0, -9.99e-29, 0, 0]}
     assert read(cnv(columns))[:, 0].tolist() == [1, 12, 48, 80]
@@ -117,6 +122,9 @@ def test_only_the_way_down_is_used(read, seed, soak_m, heave_m, comes_up):
         ("depth_furlongs,speed\n0,1520\n50,1500\n", "unit of 'depth_furlongs"),
         ("depth_m,speed\nft,m/s\n0,1520\n50,1500\n", "unit of 'depth_m"),
         ("# all depths are in feet\n0 1520\n50 1500\n", "line 1"),
+        ("Depth in feet\ndepth,speed\n0,1520\n50,1500\n", "line 1: it speaks of ft"),
+        ("Zeit;Schall;Bemerkung\n0;1520\n50;1500\n", "Zeit, Schall"),
+        ("Profondeur (pieds) Vitesse du son\n0 1520\n50 1500\n", "pieds"),
         ("height,speed\n0,1500\n50,1520\n", "'height' is not negative"),
         ("pressure,speed\n10.15,1520\n50,1500\n", "one atmosphere"),
         ("depth,temperature,salinity\n0,65,35\n50,55,35\n", "line 2: 65"),
@@ -146,6 +154,14 @@ def test_the_family_below_a_short_cast_holds_the_true_profile(tmp_path):
     wanted = np.array([0, 0, -11.7, -16.2, -16.2])
     shares = np.linalg.lstsq(changes, wanted)[0]
     assert abs(shares).max() < 1 and changes @ shares == pytest.approx(wanted, abs=0.6)
+
+
+def test_a_source_is_found_with_a_cast_of_a_fifth_of_the_water(tmp_path):
+    course = ["--range-km", "3.5", "--depth-m", "22", "--duration-s", "95", "--sample-rate-hz", "400"]
+    succeeded(hcaloc("simulate", "--config", TABLES / "site.toml", *course, tmp_path / "pass.wav"))
+    model = api.model_from_config(site(tmp_path, "0.5,1516.1\n12,1515.7\n"), "focalized")
+    figures = api.score(api.locate(model, tmp_path / "pass.wav"), tmp_path / "pass.truth.csv")
+    assert figures["scored_rows"] == figures["rows"] and figures["range_p95_km"] < 0.1 and figures["depth_p95_m"] < 1
 
 
 def test_a_cast_near_the_seabed_adds_no_unknown():

@@ -54,6 +54,7 @@ def test_a_profile_reads_the_same_however_it_is_saved(
         "Temp (°C),Sound speed (m/s),Depth (m)\n20,1520.5,0\n,1519,15.5\n12,,40\n10,1500.25,80\n",
         "depth_km;speed_km_s\n0;1,5205\n0,0155;1,519\n0,08;1,50025\n",
         'z,c\n0,"1,520.5"\n-15.5,"1,519.0"\n-80,"1,500.25"\n',
+        "Sound speed profile\n0 1520.5\n15.5 1519\n80 1500.25\n",
         "# depth speed\n0 1520.5\n15.5 1519\n80 1500.25\n",
     ],
 )

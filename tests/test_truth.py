@@ -75,6 +75,7 @@ def test_a_day_of_the_year_is_in_the_recordings_year(name, range_km, start):
         "Time (UTC+2),lat,lon\n2024-01-01 01:59,50.51,-0.08\n2024-01-01 02:01,50.51,-0.08\n",
         "time,lat,lon\n31-Dec-2023 23:59:00,50.51,-0.08\n1 Jan 2024 00:01 UTC,50.51,-0.08\n",
         "year month day hour min sec lat lon\n2023 12 31 23 59 0 50.51 -0.08\n2024 1 1 0 1 0 50.51 -0.08\n",
+        "time,lat,lon,fix,wind\n0,50.51,-0.08,1,E\n60,50.9,-0.08,0,E\n120,50.51,-0.08,1,W\n",
         "doy,lat,lon\n365.999305556,50.51,-0.08\n1.000694444,50.51,-0.08\n",
         "time,lat,lon\n365:23:59:00,50.51,-0.08\n001:00:01:00,50.51,-0.08\n",
         "Log 4\n\n23:59   50 30.60 N  0 04.80 W (Nav)\n00:01   50 30.60 N  0 04.80 W (Nav)\n",

@@ -14,7 +14,7 @@ _BEND_SHARE = 0.4  # the mean of those casts bends from that law by up to 0.35 o
 # A change under these is left to the default `upper_speed_m_s`, which moves the water's mean speed by 1.3 m/s.
 _LEAST_MEAN_CHANGE_M_S = 1
 _LEAST_CHANGE_M_S = 5
-_MOST_CHANGE_M_S = 30  # about the most that the modes' surrogate and the search were found to follow
+_MOST_CHANGE_M_S = 30  # the widest at which locating was checked, on those casts cut at 12 m of 60
 _LEAST_CAST_SHARE = 0.2
 _SURFACE_LAYER_M = 10  # usually mixed, and the depth of a CTD's soak
 

@@ -21,6 +21,7 @@ _ANGLE = re.compile(
 _LEADING_NUMBER = re.compile(r"[+-]?\d+\.?\d*(e[+-]?\d+)?", re.IGNORECASE)
 _AXES = {"NS": ("latitude", "lat|latitude", 90), "EW": ("longitude", "lon|long|lng|longitude", 360)}
 _HEMISPHERES = {"NS": ("n", "north", "s", "south"), "EW": ("e", "east", "w", "west")}
+_HEMISPHERE_TITLE = r"[nsew]{0,2}|nors|eorw|northsouth|eastwest|h|hem\w*|dir(ection)?|ref|ind(icator)?"
 _PACKED = re.compile(r"-?(?!99)\d{3,4}[.,]\d")
 _PACKED_UNITS = [degrees + "mm" + "m" * decimals for degrees in ("dd", "ddd") for decimals in range(7)]
 
@@ -57,8 +58,13 @@ def _cells(table: Table, letters: str) -> tuple[list[str], str] | None:
             break
         parts.append(titled[0])
     marks = [column for column in range(table.width) if _holds_hemispheres(table.texts(column), sides)]
-    if len(marks) > 1:
-        raise HcalocError(f"{table.path}: several columns hold {' or '.join(letters)} ({table.titles}). Keep one.")
+    titled_marks = table.matches(f"({names})?({_HEMISPHERE_TITLE})")
+    if parts[-1] + 1 in set(marks) - set(titled_marks):
+        raise HcalocError(
+            f"{table.path}: {table.header[parts[-1] + 1]!r} may hold the hemisphere. Title it {letters} if it does, "
+            "and remove it if not."
+        )
+    marks = [column for column in marks if column in titled_marks]
     side = unit.removeprefix("deg")[:1] if unit.removeprefix("deg") in sides[2:] else ""
     cells = [
         "" if row[index].lower() in BLANKS else " ".join(row[i] for i in parts) + (row[marks[0]][:1] if marks else "")
@@ -110,6 +116,10 @@ def read_coordinates(table: Table) -> tuple[np.ndarray, np.ndarray] | None:
     # A receiver with no fix writes zeros, far from its other fixes.
     size = abs(latitudes) + abs(longitudes)
     void = np.isnan(size) | ((size == 0) & (size > 1).any())
+    for index in table.matches("(gps)?(fix(quality|status|type)?|status|valid)"):
+        void |= np.isin(np.char.lower(table.texts(index)), ("v", "void", "no fix", "nofix", "invalid", "false"))
+    for index in table.matches("(gps)?fix(quality|type)?"):
+        void |= np.array(table.texts(index)) == "0"
     return np.where(void, np.nan, latitudes), np.where(void, np.nan, longitudes)
 
 

@@ -29,6 +29,7 @@ _FOREIGN_UNIT = re.compile(r"ft|fathoms?|km|cm|yd|dbar|psi|[kmh]pa")
 # In a table set out with spaces, one cell may hold some: a date and its time, or an angle's parts.
 _DATE_AND_TIME = r"\S*\d[-/.]\w+[-/.]\d+ +\d\d?:\d\d\S*(?: [AP]M)?"
 _SPACED_CELLS = [rf"{_DATE_AND_TIME}|(?:\d+\W? +){{{parts}}}[\d.]+\W? ?[NSEW]\b|\S+" for parts in range(3)]
+_CAPTION = re.compile(r"\b(profile|cast|data|table|survey|array|positions)$", re.IGNORECASE)
 _SAMPLE_ROWS = 200
 
 
@@ -128,7 +129,7 @@ def layout(
         if len(row) >= width and count_values(row) >= least_values and _count_words(row) <= most_words
     )
     above = titles(width, first)
-    header_line = _header_line(above, rows, width)
+    header_line = _header_line(above, rows, width, padded)
     header = above.get(header_line, [])
     for n in (n for n in above if n > header_line):
         # A row that follows the header and holds a number, or that holds numbers alone, is faulty data and no title.
@@ -143,6 +144,7 @@ def layout(
             header = _with_units(path, header, n, rows.get(n), above[n], padded)
         else:
             _check_prose(path, n, above[n])
+    _check_stated_units(path, header, {n: cells for n, cells in above.items() if n < header_line})
     repeats = [rows[n] for n in above if header_line and header_line <= n < first and n in rows]
     body = {n: row for n, row in rows.items() if n >= first and row not in repeats}
     width = max(width, len(header)) if padded else width
@@ -163,15 +165,17 @@ def layout(
     return header and (header + [""] * width)[:width], body
 
 
-def _header_line(above: Rows, rows: Rows, width: int) -> int:
+def _header_line(above: Rows, rows: Rows, width: int, padded: bool) -> int:
     """The line that titles the columns, whether or not its titles are understood. 0 if there is none."""
     merits, last = [], max(above, default=0)
     for n, cells in above.items():
         known, fits = sum(map(names_quantity, cells)), _filled(cells) <= width <= len(cells)
         dated = sum(bool(re.search(r"(^|\s)\d", cell)) for cell in cells) > len(cells) / 2  # "Cast 7, 12 May 1996"
-        if _filled(cells) < 2 or count_values(cells) or dated:
+        caption = known < 2 and _CAPTION.search(" ".join(cells))
+        if _filled(cells) < 2 or count_values(cells) or dated or caption:
             continue
-        if (fits and (known or n in rows or n == last)) or (known > 1 and n in rows):
+        set_out = n == last and (padded or any(re.search(r"[(\[]\D+$", cell) for cell in cells))  # as prose is not
+        if (fits and (known or n in rows or n == last)) or (n in rows and (known > 1 or set_out)):
             merits.append((fits and known > 0, known, n))
     return max(merits)[-1] if merits else 0
 
@@ -196,13 +200,29 @@ def _with_units(
     ]
 
 
+def _units_named(cells: list[str]) -> set[str]:
+    """Units other than the defaults, and other than those of single values such as 3 km."""
+    said = words(" ".join(cells))
+    return {word for before, word in zip(["", *said], said) if _FOREIGN_UNIT.fullmatch(word) and not before.isdigit()}
+
+
+def _check_stated_units(path: Path, header: list[str], remarks: Rows) -> None:
+    """Bare titles stand for the default units, unless a remark above them says otherwise."""
+    if any(word == "m" or _FOREIGN_UNIT.fullmatch(word) for word in words(" ".join(header))):
+        return
+    for line, cells in remarks.items():
+        if units := _units_named(cells) - {"km", "dbar"}:  # the defaults for range and pressure
+            raise HcalocError(
+                f"{path}, line {line}: it speaks of {min(units)}, and the header gives no units. Put each column's "
+                "unit in its title, such as depth_ft."
+            )
+
+
 def _check_prose(path: Path, line: int, cells: list[str]) -> None:
     """A remark that speaks of the columns, and that cannot be matched to them, must not be passed over."""
     text = " ".join(filter(None, cells))
-    said = words(text)
-    units = [word for before, word in zip(["", *said], said) if _FOREIGN_UNIT.fullmatch(word) and not before.isdigit()]
-    named = {word for word in said if names_quantity(word)} - {"sound", "date", "time"}
-    if units or (len(named) > 1 and not re.search(r"\d", text)):
+    named = {word for word in words(text) if names_quantity(word)} - {"sound", "date", "time"}
+    if _units_named(cells) or (len(named) > 1 and not re.search(r"\d", text)):
         raise HcalocError(
             f"{path}, line {line}: {text[:80]!r} seems to describe the columns, and is not understood. Put a header "
             "in its place, with one title for each column, such as depth_ft."

@@ -21,7 +21,7 @@ _DECLARED_FILL = re.compile(
     r"(?:bad.?flag|fill.?value|missing(?:.?value)?|no.?data(?:.?value)?)\s*[=:]\s*([+-]?\d+\.?\d*(?:e[+-]?\d+)?)", re.I
 )
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
-_USUAL_FILL = re.compile(r"-1|-9|-99|-?(9{3,}|9{2,}\.9+)|-999\.25|-?3276[78]|65535")
+_USUAL_FILL = re.compile(r"-1|-9(\.9+)?|-99|-?(9{3,}|9{2,}\.9+)|-999\.25|-?3276[78]|65535")
 _NEVER_A_MEASUREMENT = 1e9  # NetCDF's 9.97e36, 1e20 and their like
 _SEA_BIRD_FILL = -9.99e-29
 

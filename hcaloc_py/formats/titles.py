@@ -37,7 +37,7 @@ _REMARKS = re.compile(
 )
 _QUANTITY = re.compile(
     r"([xyzct]|[en])(m|s|km|ft|ms)?$|dep|time|date|lat|lon|east(ing|m|ft|$)|north(ing|m|ft|$)|az|bearing|range|dist"
-    r"|sound|speed|vel|sv|pres|temp|sal|elev|chan|jday"
+    r"|sound|speed|vel|sv|pres|temp|sal|elev|chan|jday|ctd(prs|tmp|sal)"
 )
 # After a quantity's name, these make the title that of something else: "range rate", "depth flag".
 OTHER_QUANTITY = re.compile(r"err(or)?|std|sd|sigma|unc\w*|acc\w*|flag|qc|qf|quality|rate|zone|id|no|ref|hem\w*|dir\w*")

@@ -12,8 +12,8 @@ _HEIGHT = "elevation|elev|height|altitude|alt|(z|zpositive)?up"
 
 
 def downward(values: np.ndarray) -> np.ndarray:
-    """An axis that points up is negative under water."""
-    return -values if (values < 0).sum() > (values > 0).sum() else values
+    """An axis that points up is negative under water. A probe may spend most rows on deck, so go by the farthest."""
+    return -values if -np.nanmin(values, initial=0) > np.nanmax(values, initial=0) else values
 
 
 def read_depths(table: Table, least_fill: float = 99, heights: bool = True) -> np.ndarray | None:
