@@ -62,8 +62,9 @@ class SagaInput:
         options = _options(records.line("the options"))
         records.numbers("the search's sizes (niter, q, npop)", 3)
         records.numbers("the search's rates (px, pu, pm)", 3)
-        if re.findall("[Savg]", options)[-1:] == ["S"] and leading_numbers(records.peek()):  # older ones lack it
-            records.numbers("the five settings of option S", 5)
+        if re.findall("[Savg]", options)[-1:] == ["S"] and leading_numbers(records.peek()):
+            # Earlier versions of SAGA have four of these five values, or no such line.
+            records.numbers("the settings of option S", 4)
         self._snap_options = ""
         while records.peek() and not leading_numbers(records.peek()):
             self._snap_options += _options(records.line("SNAP's options"))
