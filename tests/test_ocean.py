@@ -6,6 +6,7 @@ from helpers import KRAKEN_DATA, make_config
 from scipy.optimize import brentq
 
 from hcaloc_py.config.ocean import Ocean
+from hcaloc_py.formats.kraken_env import read_env
 from hcaloc_py.propagation import kraken
 from hcaloc_py.propagation.family import perturbed
 from hcaloc_py.propagation.field import Sources, pressure, pressure_and_slopes
@@ -65,7 +66,7 @@ def test_pekeris_wavenumbers_solve_the_dispersion_relation():
 
 @pytest.mark.parametrize(("name", "file"), [("shelf80", "shelf80_100.env"), ("pekeris100", "pekeris100_050.env")])
 def test_an_env_file_gives_the_ocean_that_it_describes(name, file):
-    read, known = Ocean(**kraken.read_env(KRAKEN_DATA / file)), Ocean(**OCEANS[name])
+    read, known = Ocean(**read_env(KRAKEN_DATA / file)), Ocean(**OCEANS[name])
     found, expected = (kraken.solve(ocean, 150, np.ones(1)).wavenumbers for ocean in (read, known))
     assert found == pytest.approx(expected, abs=1e-9)
 
@@ -74,7 +75,7 @@ def test_an_env_file_gives_the_ocean_that_it_describes(name, file):
 def test_a_written_env_file_reads_back(tmp_path, volume):
     ocean = Ocean(volume_attenuation=volume)
     (tmp_path / "a.env").write_text(kraken.env_text(ocean, 100, np.array([3.5, 35]), np.array([80.0])))
-    assert Ocean(**kraken.read_env(tmp_path / "a.env")) == ocean
+    assert Ocean(**read_env(tmp_path / "a.env")) == ocean
 
 
 def test_the_upper_speed_tapers_as_documented():

@@ -16,7 +16,7 @@ def doctor() -> None:
 
     found = findings()
     for mark, subject, detail in found:
-        click.echo(f"{mark:8}{subject:18}{detail}")
+        click.echo(f"{mark:8}{subject:20}{detail}")
     sys.exit(any(mark == "MISSING" for mark, _, _ in found))
 
 

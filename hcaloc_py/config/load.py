@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from hcaloc_py.config.model_files import Document, OceanReader
+from hcaloc_py.config.model_files import Document
 from hcaloc_py.config.named_files import FILE_KEYS, mark_names, read_named_files, resolve_names
 from hcaloc_py.config.schema import Config
 from hcaloc_py.errors import HcalocError
@@ -23,9 +23,9 @@ _CONDITION_KEYS = {
 }
 
 
-def read_config(path: Path, read_env: OceanReader) -> Config:
+def read_config(path: Path) -> Config:
     document = _read_document(path, [])
-    read_named_files(document, path, read_env)
+    read_named_files(document, path)
     config = validate(document, path)
     for name in config.conditions:
         if name == "test":

@@ -1,7 +1,6 @@
 """The input files of other programs, KRAKEN and SAGA, as sections of a config."""
 
 import logging
-from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -11,18 +10,18 @@ from pydantic import ValidationError
 
 from hcaloc_py.config.ocean import Ocean
 from hcaloc_py.errors import HcalocError
+from hcaloc_py.formats.kraken_env import read_env
 from hcaloc_py.formats.saga import INPUT_SUFFIX, SagaInput, is_saga_input
 from hcaloc_py.formats.saga_data import DATA_SUFFIX, saga_blocks
 
 _log = logging.getLogger(__name__)
 
 Document = dict[str, Any]
-OceanReader = Callable[[Path], Document]
 
 _SAME_PLACE_M = 0.01  # SAGA writes depths with two decimals
 
 
-def read_model_files(document: Document, paths: dict[str, Path], read_env: OceanReader) -> None:
+def read_model_files(document: Document, paths: dict[str, Path]) -> None:
     """Put what these files say in the place of their names, and take them out of `paths`."""
     saga_input, saga = cache(SagaInput), None
     if path := paths.pop("ocean.file", None):

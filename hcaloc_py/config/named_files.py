@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from hcaloc_py.config.model_files import Document, OceanReader, read_model_files
+from hcaloc_py.config.model_files import Document, read_model_files
 from hcaloc_py.config.short_casts import check_top, uncertainty_below
 from hcaloc_py.errors import HcalocError
 from hcaloc_py.formats.casts import read_sound_speed
@@ -67,9 +67,9 @@ def resolve_names(document: Document) -> list[tuple[str, Path]]:
     return paths
 
 
-def read_named_files(document: Document, origin: Path, read_env: OceanReader) -> None:
+def read_named_files(document: Document, origin: Path) -> None:
     paths = dict(resolve_names(document))
-    read_model_files(document, paths, read_env)
+    read_model_files(document, paths)
     if isinstance(array := document.get("array"), dict):
         _read_sensors(array, paths.get("array.positions"), origin)
     ocean = document.get("ocean")

@@ -12,7 +12,7 @@ from hcaloc_py.propagation.family import perturbed
 
 
 def load_config(path: Path) -> Config:
-    config = read_config(path, kraken.read_env)
+    config = read_config(path)
     spread, ocean = config.uncertainty, config.ocean
     if (spread.deep_speed_m_s or spread.deep_bend_m_s) and not 0 < ocean.sound_speed[-1][0] < ocean.water_depth_m:
         raise HcalocError(

@@ -10,7 +10,6 @@ from hcaloc_py.config.geometry import SOUND_M_S
 from hcaloc_py.config.ocean import AttenuationLaw, Ocean
 from hcaloc_py.errors import HcalocError
 from hcaloc_py.formats.kraken_env import SEABED_MARK
-from hcaloc_py.formats.kraken_env import read_env as read_env
 from hcaloc_py.formats.kraken_media import NEVER_HZ
 
 # KRAKEN refines its mesh until the wavenumbers are good for this range.

@@ -43,12 +43,12 @@ def _check_user_data(experiment: Experiment) -> None:
 
         network_of_data(experiment, Path(folder))
     if config.measured:
-        from hcaloc_py.evaluation.truth import read_truth
         from hcaloc_py.frontend.inputs import open_recordings
+        from hcaloc_py.recipe.labelled import truths_for
 
-        open_recordings(config.measured.paths, config)
+        recordings = open_recordings(config.measured.paths, config)
         if isinstance(config.measured.truth, str):
-            read_truth(Path(config.measured.truth), config.array.position, config.measured.start)
+            truths_for(recordings, Path(config.measured.truth), config, config.measured.start)
 
 
 def check_run(config_path: Path, first: int, last: int, queue: Queue, options: Options) -> None:
