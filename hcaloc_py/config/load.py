@@ -11,6 +11,7 @@ from hcaloc_py.config.model_files import Document
 from hcaloc_py.config.named_files import FILE_KEYS, mark_names, read_named_files, resolve_names
 from hcaloc_py.config.schema import Config
 from hcaloc_py.errors import HcalocError
+from hcaloc_py.formats.saga import shapes_beside
 
 # A condition changes the world that test tracks are simulated in, and never what the estimators assume.
 _CONDITION_KEYS = {
@@ -35,10 +36,10 @@ def read_config(path: Path) -> Config:
 
 
 def files_of(path: Path) -> list[Path]:
-    """A config, its bases, and the files that they name."""
+    """A config, its bases, the files that they name, and those that SAGA's files bring with them."""
     configs: list[Path] = []
     named = [file for _, file in resolve_names(_read_document(path, configs))]
-    return configs + named
+    return [*configs, *named, *filter(None, map(shapes_beside, named))]
 
 
 def merged(base: Document, changes: Document) -> Document:

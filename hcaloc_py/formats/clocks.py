@@ -24,6 +24,8 @@ _DAY_OF_YEAR = "jday|jd|julianday|julian|doy|dayofyear|yearday|yday"
 _CLOCK_NOTES = r"(?:utc|gmt|z|zulu|iso(?:8601)?|[dmy]{6,9}|t?hh?mm(?:ss+)?|(?<=utc)\d+|(?<=gmt)\d+)*"
 _TIME_OF_DAY = re.compile(r"(\d+):([0-5]\d)(?::([0-6]\d(?:[.,]\d*)?))?\s*([AP]M)?\s*(?:Z|UTC|GMT)?", re.IGNORECASE)
 _DAY_AND_TIME = re.compile(r"J?(\d{3}(?=[:/T-])|\d{1,3}(?= ))[ :/T-]+(\d\d?:\d\d.*)")
+_ZONED = re.compile(r":\d\d(\.\d+)? ?(Z|UTC|GMT|[+-]\d[\d:]*)$")
+_OTHER_ZONE = re.compile(r"(utc|gmt) ?[+-] ?0?[1-9][\d:]*|local time|times? (\w+ ){0,2}local", re.IGNORECASE)
 _UNIX_TIMES_S = 1e8  # a time over three years is a clock time, in seconds since 1970
 _UNIX_TIMES_MS = 1e11
 
@@ -92,7 +94,7 @@ def _parsed(table: Table, cells: list[str], title: str = "") -> Clock:
                 f"{error}. Write times as 2024-05-17T09:30:00Z, or give their form in the title: date (dd/mm/yyyy).",
             ) from error
     zone = re.search(r"(?:utc|gmt) ?([+-])(\d\d?):?(\d\d)?", title.lower())
-    if zone and not re.search(r":\d\d(\.\d+)? ?(Z|UTC|[+-]\d[\d:]*)$", first):
+    if zone and not _ZONED.search(first):
         seconds -= int(zone[1] + "1") * (3600 * int(zone[2]) + 60 * int(zone[3] or 0))
     return Clock(seconds, since)
 
@@ -150,7 +152,7 @@ def _days(table: Table) -> Clock | None:
     # No month has a day 32.
     days = day if day is not None and (day > 31).any() else _part(table, _DAY_OF_YEAR)
     if days is None:
-        if day is not None or month is not None:
+        if (day is not None or month is not None) and not table.matches("t(ime)?s"):
             raise HcalocError(f"{table.path} gives part of a date ({table.titles}). Give year, month and day, or jday.")
         return None
     if len(wrong := np.flatnonzero((days < 1) | (days >= 367))):
@@ -158,6 +160,22 @@ def _days(table: Table) -> Clock | None:
     if year is None:
         return Clock((days - 1) * DAY_S, "year")
     return Clock((days - 1) * DAY_S + np.array([_new_year_s(y) if 0 <= y < 1e4 else np.nan for y in year]), "1970")
+
+
+def _check_zone(table: Table, columns: list[int]) -> None:
+    """Times that give no zone are UTC, unless a remark or another column says otherwise."""
+    for index in columns:
+        if re.search("(?i)utc|gmt", table.header[index]) or _ZONED.search(table.rows[0][index]):
+            return
+        if re.fullmatch(r"1\d{9}(\d{3})?([.,]\d*)?", table.rows[0][index]):  # Unix time has no zone
+            return
+    zones = {cell for index in table.matches("timezone|tz|utcoffset") for cell in table.texts(index)}
+    said = [zone for zone in zones if not re.fullmatch(r"(?i)(utc|gmt|z)?[-+0:.]*", zone)]
+    if said := said or [match[0] for match in _OTHER_ZONE.finditer(table.preamble)]:
+        raise HcalocError(
+            f"{table.path} speaks of {min(said)[:40]!r}, and its times give no zone. Title them with theirs, as "
+            "time (UTC+2) or time (UTC)."
+        )
 
 
 def read_clocks(table: Table) -> list[Clock]:
@@ -171,10 +189,14 @@ def read_clocks(table: Table) -> list[Clock]:
         clocks.append(Clock(parts[0] + parts[1] + parts[2], "midnight"))
     elif not clocks and (found := table.find(_ELAPSED, _SECONDS)):
         cells = table.texts(found[0])
+        if cells[0].count(":") == 1:
+            raise table.fault(0, f"{cells[0][:40]!r} may be hours and minutes, or minutes and seconds. Write hh:mm:ss.")
         counted = _parsed(table, cells).seconds if ":" in cells[0] else table.numbers(found[0]) * _SECONDS[found[1]]
         clocks.append(Clock(counted, "start"))
     if not clocks and not columns:
         table.find(f"(?:local)?(?:{_TIME})|local", _SECONDS | {"utc": 1})  # refuses "time (local)" by name
+    if any(c.since != "start" for c in clocks) or (not clocks and len(table.rows) > 1):
+        _check_zone(table, [*columns, *table.matches("(h|hh)(utc|gmt)|(utc|gmt)date|date(utc|gmt)")])
     if days:
         whole_days = not (days.seconds % DAY_S > 0).any()
         clocks = [

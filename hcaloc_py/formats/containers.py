@@ -119,6 +119,9 @@ def _chunked_extent(file: _File, magic: bytes, block: int, origin: int = 0) -> E
         return Extent(start, file.size - origin - start, None, order)
 
     end = _data_end(file, start, size, chunking)
+    # Some writers count the header in the samples' size. The file is whole if its own size is right.
+    if 0 < start + size - end <= start and magic == b"RIFF" and int.from_bytes(file.at(4, 4), "little") == end - 8:
+        size = end - start
     after = {name: body for name, body, _ in file.chunks(end + (start - end) % chunking.alignment, chunking)}
     found = after | found
     return Extent(

@@ -44,7 +44,7 @@ def parse_angle(text: str, letters: str, packed: bool = False) -> float:
 
 def _cells(table: Table, letters: str) -> tuple[list[str], str] | None:
     """Each row's angle as one text, from however many columns hold its parts, and the title's unit."""
-    names, sides = f"(?:gps|source|ship)?(?:{_AXES[letters][1]})", _HEMISPHERES[letters]
+    names, sides = f"(?:gps|source|src|ship|vessel|boat)?(?:{_AXES[letters][1]})", _HEMISPHERES[letters]
     units = DEGREES | dict.fromkeys([*sides, *(f"deg{side}" for side in sides), "dd", "dms", *_PACKED_UNITS], 1.0)
     found = table.find(names, units)
     if found is None:

@@ -14,7 +14,7 @@ _WORD = re.compile(r"""'[^']*'|"[^"]*"|[,/!]|[^\s,/!]+""")
 
 def read_lines(path: Path) -> list[str]:
     """DOS ends a text with Ctrl-Z."""
-    return re.split(r"\r\n?|\n", read_text(path).partition("\x1a")[0].rstrip())
+    return read_text(path).partition("\x1a")[0].rstrip().split("\n")
 
 
 def real(word: str) -> float:

@@ -121,7 +121,11 @@ def _read_interface(records: Records, unit: str, roughness: str, law: list[str])
 def _read_rows(records: Records, floor_m: float, row: list[float]) -> np.ndarray:
     rows: list[list[float]] = []
     while not rows or rows[-1][0] < floor_m - _SAME_DEPTH_M:
+        records.peek()
+        line = records.taken + 1
         row = records.numbers(f"a row of the profile that ends at {floor_m:g} m", 1, row[1:])
+        if row[2] and records.taken > line:
+            raise records.fault(f"the row of line {line} runs on to here, which gives it shear")
         if row[0] > floor_m + _SAME_DEPTH_M or (rows and row[0] <= rows[-1][0]):
             raise records.fault(f"the depths must rise to exactly {floor_m:g} m, and {row[0]:g} m is out of turn")
         rows.append(row)

@@ -7,7 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from hcaloc_py.errors import HcalocError
-from hcaloc_py.formats.titles import names_quantity, words
+from hcaloc_py.formats.remarks import check_prose, check_stated_units, gives_units, is_caption
+from hcaloc_py.formats.titles import names_quantity, plain
 
 Rows = dict[int, list[str]]  # by line number
 
@@ -25,11 +26,12 @@ _CLOCK = re.compile(
 _ANGLE = re.compile(
     r"[NSEW] ?\d[^A-Za-z]*[.,°'][^A-Za-z]*$|-?\d[^A-Za-z]*(d[^A-Za-z]*)?[NSEW°'\"]$|-?\d+[ °]\d+[.,]\d+$"
 )
-_FOREIGN_UNIT = re.compile(r"ft|fathoms?|km|cm|yd|dbar|psi|[kmh]pa")
 # In a table set out with spaces, one cell may hold some: a date and its time, or an angle's parts.
 _DATE_AND_TIME = r"\S*\d[-/.]\w+[-/.]\d+ +\d\d?:\d\d\S*(?: [AP]M)?"
 _SPACED_CELLS = [rf"{_DATE_AND_TIME}|(?:\d+\W? +){{{parts}}}[\d.]+\W? ?[NSEW]\b|\S+" for parts in range(3)]
-_CAPTION = re.compile(r"\b(profile|cast|data|table|survey|array|positions)$", re.IGNORECASE)
+_AFTER_NUMBERS = re.compile(r"(?<=\d)\s+([#!] .*|/\s*)$")  # a comment, or the slash that ends a row in Fortran
+_END_MARK = re.compile(r"\W*(end([ _](of[ _])?[a-z]+)?|eof)\W*", re.IGNORECASE)
+_PURE_NUMBER_UNITS = ("1", "1e-3", "0.001")  # as the CF conventions give salinity's
 _SAMPLE_ROWS = 200
 
 
@@ -67,6 +69,7 @@ def _split_titles(line: str, separator: str, width: int) -> list[str]:
     choices = [
         *(_split(line, mark) for mark in ",;" if mark in re.sub(r"[(\[].*?[)\]]", "", line)),
         _split(line, " ") if '"' in line else grouped,
+        re.split(r"\s+- ", line.strip()),
         re.split(r"\s{2,}|\t", line.strip()),
     ]
     return next((cells for cells in choices if len(cells) == width), grouped)
@@ -83,9 +86,20 @@ def _separator(lines: list[str], least_values: int) -> str:
     return max(_SEPARATORS, key=merit)
 
 
+def _bare(path: Path, n: int, line: str) -> str:
+    """A row of numbers alone, without what follows them."""
+    tail = _AFTER_NUMBERS.search(line) if "#" in line or "!" in line or line.rstrip().endswith("/") else None
+    if not tail or re.search(r"[A-DF-Za-df-z]", line[: tail.start()]):
+        return line
+    check_prose(path, n, [tail[1]])
+    return line[: tail.start()]
+
+
 def text_layout(path: Path, text: str, least_values: int) -> tuple[list[str], Rows]:
     lines = {n: line for n, line in enumerate(text.splitlines(), 1) if re.search(r"\w", line)}
-    data = {n: line for n, line in lines.items() if not _COMMENT.match(line)}
+    data = {n: _bare(path, n, line) for n, line in lines.items() if not _COMMENT.match(line)}
+    if data and _END_MARK.fullmatch(data[max(data)]):
+        data.popitem()
     try:
         separator = _separator(list(data.values())[-_SAMPLE_ROWS:], least_values)
         rows = {n: _split(line, separator) for n, line in data.items()}
@@ -132,19 +146,16 @@ def layout(
     header_line = _header_line(above, rows, width, padded)
     header = above.get(header_line, [])
     for n in (n for n in above if n > header_line):
-        # A row that follows the header and holds a number, or that holds numbers alone, is faulty data and no title.
-        if (
-            n in rows
-            and count_values(rows[n]) >= (1 if header else least_values)
-            and (header or not _count_words(rows[n]))
-        ):
+        if n in rows and _is_data(rows[n], bool(header), least_values):
             first = n
             break
         if header:
             header = _with_units(path, header, n, rows.get(n), above[n], padded)
         else:
-            _check_prose(path, n, above[n])
-    _check_stated_units(path, header, {n: cells for n, cells in above.items() if n < header_line})
+            check_prose(path, n, above[n])
+    remarks = {n: cells for n, cells in above.items() if n < header_line}
+    units = [cell for title, cell in zip(header, rows[first]) if plain(title) in ("unit", "units")]
+    check_stated_units(path, header, remarks | {first: units})
     repeats = [rows[n] for n in above if header_line and header_line <= n < first and n in rows]
     body = {n: row for n, row in rows.items() if n >= first and row not in repeats}
     width = max(width, len(header)) if padded else width
@@ -165,14 +176,19 @@ def layout(
     return header and (header + [""] * width)[:width], body
 
 
+def _is_data(cells: list[str], under_header: bool, least_values: int) -> bool:
+    """A row that follows the header and holds a number, or that holds numbers alone, is faulty data and no title."""
+    if not under_header:
+        return count_values(cells) >= least_values and not _count_words(cells)
+    return any(is_value(cell) and (cell not in _PURE_NUMBER_UNITS or _count_words(cells) < 2) for cell in cells)
+
+
 def _header_line(above: Rows, rows: Rows, width: int, padded: bool) -> int:
     """The line that titles the columns, whether or not its titles are understood. 0 if there is none."""
     merits, last = [], max(above, default=0)
     for n, cells in above.items():
         known, fits = sum(map(names_quantity, cells)), _filled(cells) <= width <= len(cells)
-        dated = sum(bool(re.search(r"(^|\s)\d", cell)) for cell in cells) > len(cells) / 2  # "Cast 7, 12 May 1996"
-        caption = known < 2 and _CAPTION.search(" ".join(cells))
-        if _filled(cells) < 2 or count_values(cells) or dated or caption:
+        if _filled(cells) < 2 or count_values(cells) or is_caption(cells, known):
             continue
         set_out = n == last and (padded or any(re.search(r"[(\[]\D+$", cell) for cell in cells))  # as prose is not
         if (fits and (known or n in rows or n == last)) or (n in rows and (known > 1 or set_out)):
@@ -183,9 +199,9 @@ def _header_line(above: Rows, rows: Rows, width: int, padded: bool) -> int:
 def _with_units(
     path: Path, header: list[str], line: int, cells: list[str] | None, as_titles: list[str], padded: bool
 ) -> list[str]:
-    """Words between a header and its data are units. In a comment, they are if there is one for each column."""
-    if cells is None and len(as_titles) != len(header):
-        _check_prose(path, line, as_titles)
+    """Words between a header and its data are units. In a comment, they are if each column has one like a unit."""
+    if cells is None and not (len(as_titles) == len(header) and gives_units(as_titles)):
+        check_prose(path, line, as_titles)
         return header
     units = cells if cells and (padded or len(cells) == len(header)) else as_titles
     if len(units) != len(header) and (not padded or _filled(units) > len(header)):
@@ -198,32 +214,3 @@ def _with_units(
         title if unit.lower() in BLANKS or unit == title else f"{title} ({unit.strip('()[]')})"
         for title, unit in zip(header, units)
     ]
-
-
-def _units_named(cells: list[str]) -> set[str]:
-    """Units other than the defaults, and other than those of single values such as 3 km."""
-    said = words(" ".join(cells))
-    return {word for before, word in zip(["", *said], said) if _FOREIGN_UNIT.fullmatch(word) and not before.isdigit()}
-
-
-def _check_stated_units(path: Path, header: list[str], remarks: Rows) -> None:
-    """Bare titles stand for the default units, unless a remark above them says otherwise."""
-    if any(word == "m" or _FOREIGN_UNIT.fullmatch(word) for word in words(" ".join(header))):
-        return
-    for line, cells in remarks.items():
-        if units := _units_named(cells) - {"km", "dbar"}:  # the defaults for range and pressure
-            raise HcalocError(
-                f"{path}, line {line}: it speaks of {min(units)}, and the header gives no units. Put each column's "
-                "unit in its title, such as depth_ft."
-            )
-
-
-def _check_prose(path: Path, line: int, cells: list[str]) -> None:
-    """A remark that speaks of the columns, and that cannot be matched to them, must not be passed over."""
-    text = " ".join(filter(None, cells))
-    named = {word for word in words(text) if names_quantity(word)} - {"sound", "date", "time"}
-    if _units_named(cells) or (len(named) > 1 and not re.search(r"\d", text)):
-        raise HcalocError(
-            f"{path}, line {line}: {text[:80]!r} seems to describe the columns, and is not understood. Put a header "
-            "in its place, with one title for each column, such as depth_ft."
-        )

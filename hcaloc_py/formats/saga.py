@@ -78,8 +78,7 @@ class SagaInput:
         self._shaped = self._shape_values(in_sectors) if "E" in options else []
 
     def _shape_values(self, in_sectors: bool) -> list[tuple[Pointer, float]]:
-        names = (self.path.with_suffix(suffix) for suffix in (".eof", ".EOF"))
-        if found := next(filter(Path.is_file, names), None):
+        if found := shapes_beside(self.path):
             values = read_shape_values(found, in_sectors)
             for pointer, value in values:
                 try:
@@ -130,6 +129,12 @@ class SagaInput:
     def array(self) -> SagaArray:
         self._records.taken = self._array_line
         return read_array(self._records, self._snap_options, self._shaped)
+
+
+def shapes_beside(path: Path) -> Path | None:
+    """The file of shape functions that this input's option E would read."""
+    names = (path.with_suffix(suffix) for suffix in (".eof", ".EOF"))
+    return next(filter(Path.is_file, names), None) if path.suffix.lower() == INPUT_SUFFIX else None
 
 
 def is_saga_input(path: Path) -> bool:

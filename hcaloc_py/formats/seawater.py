@@ -94,5 +94,5 @@ def in_air(table: Table) -> np.ndarray:
     for index in table.matches(f"(salinity|sal|psal|conductivity|cond)({units})"):
         values = table.measurements(index)
         if np.isfinite(values).any():
-            return values < 0.05 * np.nanmedian(values)
+            return values < 0.05 * np.nanquantile(values, 0.95)  # most rows may be from the deck
     return np.zeros(len(table.rows), bool)

@@ -10,14 +10,17 @@ from hcaloc_py.errors import HcalocError
 from hcaloc_py.formats.coordinates import Position, read_coordinates
 from hcaloc_py.formats.grids import about_centre, from_utm, is_on_grid, mean_position
 from hcaloc_py.formats.tables import Table, read_table
-from hcaloc_py.formats.titles import METRES
+from hcaloc_py.formats.titles import METRES, plain
 from hcaloc_py.formats.vertical import read_depths
 
-_EAST = "(utm|pos|position|d)?(x|e|[xy]?east(ing)?s?|eastx)(utm|pos|offset)?"
-_NORTH = "(utm|pos|position|d)?(y|n|[xy]?north(ing)?s?|northy)(utm|pos|offset)?"
+_EAST = "(utm|pos|position|local|rel|d)?(x|e|([xy]m?)?east(ing)?s?|eastx)(utm|pos|offset)?"
+_NORTH = "(utm|pos|position|local|rel|d)?(y|n|([xy]m?)?north(ing)?s?|northy)(utm|pos|offset)?"
 _SUFFIX = "(id|no|index|idx)?"
 _CHANNEL = f"(adc|daq|wav|recorder)?(channel|chan|chn|chnl|ch){_SUFFIX}"
-_SENSOR = f"(sensor|hydrophone|hydro|hyd|hp|element|elem|phone|receiver|rcvr|rx|point|pt){_SUFFIX}|id|no|index|idx"
+_SENSOR = (
+    f"(sensor|hydrophone|hydro|hyd|hp|element|elem|phone|receiver|rcvr|rx|point|pt|mic|node|input|track){_SUFFIX}"
+    "|id|no|ndeg|index|idx"  # ndeg is N°
+)
 _LEAST_FILL = 999  # -99 is a likely coordinate
 _LEAST_APERTURE_M = 0.1
 
@@ -33,6 +36,9 @@ def read_survey(path: Path, utm_zone: str | None = None, near: Position | None =
     table = read_table(path)
     if table.matches(f"y({'|'.join(METRES)})"):  # then a bare n is the sensor's number
         table = replace(table, header=["no" if title.lower() == "n" else title for title in table.header])
+    if not table.matches("(z|depth).*"):  # beside one of those, dz is an error or an offset
+        table = replace(table, header=[re.sub("(?i)^dz", "z", title) for title in table.header])
+    _check_axes(table)
     fixes = read_coordinates(table)
     east, north, depths = _titled(table, fixes is not None) if table.header else _untitled(table)
     needed = fixes if east is None or north is None else (east, north)
@@ -53,6 +59,21 @@ def listed_survey(origin: Path, positions: np.ndarray, utm_zone: str | None, nea
     """Of (sensor, 3) positions that a config lists on the UTM grid."""
     plan, centre = about_centre(*from_utm(origin, positions[:, :2], utm_zone, near))
     return Survey(np.column_stack([plan, positions[:, 2]]).tolist(), centre)
+
+
+def _check_axes(table: Table) -> None:
+    """A bare x is true east in metres, unless the file suggests otherwise."""
+    remarks = table.preamble.lower()
+    untitled = not table.header or table.matches(f"x({'|'.join(METRES)})")
+    turned = untitled and re.search(r"\bx\b(\W+(is|axis|points|to|the|true|positive))*[ :=(-]+north\b", remarks)
+    if said := turned or ("true" not in remarks and re.search("magnetic (north|east)", remarks)):
+        raise HcalocError(
+            f"{table.path} says {said[0]!r}. Give the columns along true east and north, title them east_m and "
+            "north_m, and remove that remark."
+        )
+    last = table.header[-1] if table.matches("x|east") else ""
+    if re.match(r"(?i)z\W|.* in ", last) and re.fullmatch("(z|depth)(ft|yd|inch|cm|mm)", plain(last)):
+        raise HcalocError(f"{table.path}: the unit of {last!r} may be that of all three columns. Give each its own.")
 
 
 def _titled(table: Table, has_fixes: bool) -> tuple[np.ndarray | None, np.ndarray | None, np.ndarray]:
@@ -90,10 +111,10 @@ def _stated_zone(table: Table) -> str | None:
 
 
 def _labels(table: Table, column: int) -> np.ndarray | None:
-    """The numbers in a column such as 1, 2, 3 or H01, H02, H03."""
-    matches = [re.fullmatch(r"([^\W\d]*)[ #-]??(?<!^-)(\d{1,15})(?:[.,]0*)?", cell) for cell in table.texts(column)]
+    """The numbers in a column such as 1, 2, 3 or H01, H02, H03, or VLA1-01, VLA1-02."""
+    matches = [re.fullmatch(r"(|[^\W\d].*?)#?(\d{1,15})(?:[.,]0*)?", cell) for cell in table.texts(column)]
     found = list(filter(None, matches))
-    if len(found) < len(matches) or len({match[1].lower() for match in found}) > 1:
+    if len(found) < len(matches) or len({match[1].lower().rstrip(" #-") for match in found}) > 1:
         return None
     return np.array([int(match[2]) for match in found])
 
@@ -102,6 +123,8 @@ def _order(table: Table) -> np.ndarray:
     """The rows by channel. Serial numbers and names give no order."""
     count = len(table.rows)
     if channel := table.find(_CHANNEL):
+        if all(re.fullmatch("[A-Z]", cell) for cell in table.texts(channel[0])):
+            return _sorting(table, np.array(table.texts(channel[0])))
         if (numbers := _labels(table, channel[0])) is None:
             raise HcalocError(f"{table.path}: {table.header[channel[0]]!r} needs a whole number in each row. Mend it.")
         return _sorting(table, numbers)

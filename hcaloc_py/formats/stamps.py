@@ -2,13 +2,14 @@
 
 import calendar
 import logging
+import math
 import re
 import struct
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
-from itertools import pairwise
+from itertools import pairwise, product
 from pathlib import Path
 
 from hcaloc_py.errors import HcalocError
@@ -41,6 +42,13 @@ _NAME_FORMS = [
     rf"{_DATE}{_GAP}(?P<H>\d\d)[-_.:h]?(?P<M>\d\d){_ZONE}",
     r"(?<![A-Za-z])J(?P<j>\d{3})_?(?P<H>\d\d)(?P<M>\d\d)(?P<S>\d\d)?",
 ]
+# Dates that do not show which part is the year, and dates in the folder's name. They serve only to space the files.
+_LOOSE_FORMS = [
+    "[-_.]?".join(f"(?P<{field}>{_FIELDS[field]})" for field in date)
+    + rf"(?:{_GAP}|/\D*)?(?P<H>\d\d)[-_.:h]?(?P<M>\d\d)[-_.:m]?(?P<S>\d\d)"
+    for date in ("Ymd", "dmY", "mdY", "ymd", "dmy", "mdy")
+]
+_CENTURY = 36525 * _DAY
 # A date, then four digits that may as well count files or channels.
 _MAYBE_COUNT = re.compile(r"\d{4}[-_.]?\d\d[-_.]?\d\d[-_. ]\d{4}")
 
@@ -49,7 +57,7 @@ _MAYBE_COUNT = re.compile(r"\d{4}[-_.]?\d\d[-_.]?\d\d[-_. ]\d{4}")
 class Stamp:
     time: datetime
     resolution_s: float
-    cycle: timedelta | None = None  # a year or a day, if the stamp does not say which
+    cycle: timedelta | None = None  # a century, a year or a day, if the stamp does not say which
     text: str = ""  # its part of the file's name; empty if it is from the header
 
 
@@ -141,13 +149,32 @@ def _unwound(stamps: list[Stamp | None]) -> list[Stamp | None]:
     return [replace(s, time=s.time + cycle) if s and s.cycle and s.time < first else s for s in stamps]
 
 
+def _tail(file: SoundFile, parts: int) -> str:
+    return str(Path(*file.path.absolute().parts[-parts:]))
+
+
+def _loose_stamps(files: Sequence[SoundFile]) -> list[Stamp | None]:
+    """Of the readings of the names under which the files follow each other, the one that puts them closest."""
+    best: list[Stamp | None] = [None] * len(files)
+    least_s = math.inf
+    for form, parts in product(_LOOSE_FORMS, (1, 2)):
+        stamps = [_name_stamp(_tail(file, parts), [form], _COMMON_YEAR) for file in files]
+        if not all(stamp or file.fault for stamp, file in zip(stamps, files)):
+            continue
+        spans = sorted({s.time.timestamp(): file.duration_s for s, file in zip(stamps, files) if s}.items())
+        # Names that count, as _000001 and _000002 do, would overlap.
+        follow = all(later - start_s > max(1, length_s / 2) for (start_s, length_s), (later, _) in pairwise(spans))
+        if len(spans) > 1 and follow and spans[-1][0] - spans[0][0] < least_s:
+            best, least_s = [s and replace(s, cycle=_CENTURY) for s in stamps], spans[-1][0] - spans[0][0]
+    return best
+
+
 def stamps_of(files: Sequence[SoundFile], pattern: str | None = None, year: int | None = None) -> list[Stamp | None]:
     """Each file's start. A name outranks a header, which a copy or an edit may have left or rewritten."""
     if pattern == NO_TIMES:
         return [None] * len(files)
     forms = _NAME_FORMS if pattern is None else [_pattern_form(pattern)]
-    depth = 1 + (pattern or "").count("/")
-    names = [str(Path(*file.path.absolute().parts[-depth:])) for file in files]
+    names = [_tail(file, 1 + (pattern or "").count("/")) for file in files]
     named = [_name_stamp(name, forms, year or _COMMON_YEAR) for name in names]
     if pattern is not None:
         if unnamed := [file.path for file, stamp in zip(files, named) if not stamp and not file.fault]:
@@ -164,4 +191,4 @@ def stamps_of(files: Sequence[SoundFile], pattern: str | None = None, year: int 
                 noted = True
                 _log.warning("%s: the time in its name is used, and not its header's, %s", file.path, header.time)
         stamps.append(name or header)
-    return _unwound(stamps)
+    return _unwound(stamps) if any(stamps) else _loose_stamps(files)

@@ -2,7 +2,6 @@
 
 import json
 import re
-import unicodedata
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
@@ -12,7 +11,7 @@ import numpy as np
 
 from hcaloc_py.errors import HcalocError
 from hcaloc_py.formats.layout import BLANKS, NUMBER, text_layout
-from hcaloc_py.formats.titles import OTHER_QUANTITY, Units, words
+from hcaloc_py.formats.titles import OTHER_QUANTITY, Units, normalised, words
 from hcaloc_py.formats.workbooks import is_workbook, workbook_layout
 
 MAX_TABLE_BYTES = 200e6
@@ -153,8 +152,7 @@ def read_table(path: Path, least_values: int = 2) -> Table:
     if is_workbook(path):
         header, body, preamble = workbook_layout(path, least_values, MAX_TABLE_BYTES)
     else:
-        text = read_text(path).replace("\N{MASCULINE ORDINAL INDICATOR}", "°").replace("\N{MINUS SIGN}", "-")
-        text = unicodedata.normalize("NFKC", text).replace("\N{PRIME}", "'").rstrip("\x1a")
+        text = normalised(read_text(path)).rstrip("\x1a")
         if "\0" in text:
             raise HcalocError(f"{path} is not a table in text or a workbook. Save it as CSV or .xlsx.")
         header, body = text_layout(path, text, least_values)

@@ -6,8 +6,8 @@ from hcaloc_py.errors import HcalocError
 from hcaloc_py.formats.tables import Table
 from hcaloc_py.formats.titles import METRES
 
-_DEPTH = "(true|source|src|sensor|hydrophone|element|ctd)?z?(depth|dep|dpt)(down|positivedown)?"
-_Z = "(true|source|pos|position)?z(pos|(positive)?down)?|down"
+_DEPTH = "(true|source|src|tow|sensor|hydrophone|element|ctd)?z?(depth|dep|dpt)(down|positivedown)?"
+_Z = "(true|source|pos|position|local)?z(pos|m?(positive)?down)?|down"
 _HEIGHT = "elevation|elev|height|altitude|alt|(z|zpositive)?up"
 
 

@@ -1,12 +1,12 @@
 """Spreadsheets (.xlsx, .xls and .ods) as rows of text."""
 
-import unicodedata
 import zipfile
 from datetime import date, time, timedelta
 from pathlib import Path
 
 from hcaloc_py.errors import HcalocError
 from hcaloc_py.formats.layout import Rows, count_values, layout
+from hcaloc_py.formats.titles import normalised
 
 _SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
@@ -24,7 +24,7 @@ def _text(cell: object) -> str:
     if isinstance(cell, timedelta):
         minutes, seconds = divmod(cell.total_seconds(), 60)
         return f"{minutes // 60:02.0f}:{minutes % 60:02.0f}:{seconds:06.3f}"
-    return f"{cell:.15g}" if isinstance(cell, float) else unicodedata.normalize("NFKC", str(cell)).strip()
+    return f"{cell:.15g}" if isinstance(cell, float) else normalised(str(cell)).strip()
 
 
 def _sheets(path: Path, max_bytes: float) -> dict[str, Rows]:
