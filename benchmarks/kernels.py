@@ -10,22 +10,24 @@ from benchmarks.harness import CONF, Row, ratio_row, require, timed
 from hcaloc_py.config.geometry import wrapped
 from hcaloc_py.config.schema import Config
 from hcaloc_py.frontend import eigenvectors
-from hcaloc_py.frontend.snapshots import Snapshots
+from hcaloc_py.observation import Observation
 from hcaloc_py.propagation import kraken
-from hcaloc_py.propagation.checked_config import load_config
-from hcaloc_py.propagation.field import Sources, along_and_across, pressure
+from hcaloc_py.propagation.field import Propagator, Sources, along_and_across
 from hcaloc_py.propagation.tabulate import solve_waveguide
 from hcaloc_py.simulation.simulate import Simulator
 from hcaloc_py.simulation.tracks import make_tracks
-from hcaloc_py.systems.model import Model
-from hcaloc_py.systems.systems import Estimator
+from hcaloc_py.systems.base import Model
+from hcaloc_py.systems.builtin import Mfp
+from hcaloc_py.systems.checked_config import load_config
 
 _TRACKS_A_RUN = 4  # FIELD gives every depth at every range, so larger batches waste more than they save
 _BEARINGS_TIMED = 16
 
 
 def _our_fields(config: Config, tracks: list[np.ndarray]) -> np.ndarray:
-    return pressure(solve_waveguide(config), config.array.offsets_m, Sources.at(np.concatenate(tracks)))
+    return Propagator.of(config, solve_waveguide(config)).replicas(
+        Sources.at(np.concatenate(tracks)), config.signal.tones_hz
+    )
 
 
 def _kraken_fields(config: Config, tracks: list[np.ndarray]) -> np.ndarray:
@@ -63,23 +65,23 @@ def plain_eigenvectors(values: np.ndarray, count: int) -> np.ndarray:
     return np.linalg.eigh(covariance)[1][..., : -count - 1 : -1].swapaxes(-1, -2)
 
 
-def _features(config: Config, snapshots: Snapshots, plain: bool) -> np.ndarray:
+def _features(config: Config, snapshots: Observation, plain: bool) -> np.ndarray:
     if plain:
         eigenvectors.leading_eigenvectors = plain_eigenvectors
-    return eigenvectors.PaperFeatures(config)(snapshots)
+    return eigenvectors.PaperFeatures(config, config.paper)(snapshots)
 
 
 def features() -> list[Row]:
     config = load_config(CONF / "paper.toml")
-    snapshots = Simulator(config).snapshots(make_tracks(config, "test")[0])
+    snapshots = Simulator(config).observe(make_tracks(config, "test")[0])
     ours, baseline = (timed(partial(_features, config, snapshots, plain), 7) for plain in (False, True))
     apart = np.linalg.norm(ours.answer - baseline.answer) / np.linalg.norm(baseline.answer)
     require(apart < 1e-3, f"the features are {apart:.1e} apart")
     return [ratio_row("features", ours, baseline, f"{len(ours.answer)} frames; features {apart:.1e} apart")]
 
 
-def _our_mfp(model: Model, tracks: list[Snapshots]) -> np.ndarray:
-    estimator = Estimator(model)
+def _our_mfp(model: Model, tracks: list[Observation]) -> np.ndarray:
+    estimator = Mfp(model)
     return np.concatenate([estimator.estimate(snapshots).positions for snapshots in tracks])
 
 
@@ -95,19 +97,21 @@ def _bartlett(replicas: np.ndarray, vectors: np.ndarray) -> np.ndarray:
 def mfp() -> list[Row]:
     config = load_config(CONF / "free.toml")
     model, simulator = Model("mfp", config, solve_waveguide(config)), Simulator(config)
-    tracks = [simulator.snapshots(track) for track in make_tracks(config, "test")[:10]]
+    tracks = [simulator.observe(track) for track in make_tracks(config, "test")[:10]]
     ours = timed(partial(_our_mfp, model, tracks), 2)
 
     # The grid is that of our own coarse search, and the replicas are made beforehand, untimed.
-    estimator = Estimator(model)
-    grid, bearings = estimator.matched.searches(1)[0][1].grid, estimator.scan.cells
+    estimator = Mfp(model)
+    grid, bearings = estimator.matched.searcher.searches(1, 0)[0].grid, estimator.scan.cells
     near = (
         (np.rint(ours.answer[0, 0] * bearings / 360) + np.arange(_BEARINGS_TIMED) - _BEARINGS_TIMED // 2)
         * 360
         / bearings
     )
     cells = np.stack(np.meshgrid(near, grid.ranges_km, grid.depths_m, indexing="ij"), axis=-1).reshape(-1, 3)
-    replicas = pressure(model.waveguide, config.array.offsets_m, Sources.at(cells)).swapaxes(0, 1).conj()
+    replicas = (
+        Propagator.of(config, model.waveguide).replicas(Sources.at(cells), config.signal.tones_hz).swapaxes(0, 1).conj()
+    )
     replicas = np.ascontiguousarray(replicas / np.linalg.norm(replicas, axis=2, keepdims=True))
     vectors = np.concatenate([eigenvectors.leading_eigenvectors(each.values, 1)[:, :, 0] for each in tracks])
     part = timed(partial(_bartlett, replicas, np.ascontiguousarray(vectors.transpose(1, 2, 0))), 2)

@@ -17,9 +17,9 @@ from benchmarks.harness import CORES, OUT, Row, Timed, ratio_row, record, requir
 from benchmarks.kernels import plain_eigenvectors
 from benchmarks.limits import stage_limits
 from hcaloc_py.frontend import eigenvectors
-from hcaloc_py.propagation.checked_config import load_config
 from hcaloc_py.recipe.experiment import Experiment
 from hcaloc_py.recipe.extraction import features_job
+from hcaloc_py.systems.checked_config import load_config
 
 _STEERED = "base = 'paper.toml'\nsystems = ['steered']\nconditions.closing = false\nsteered.examples = 60_000"
 _PAPER = "conf/ablations/short.toml"

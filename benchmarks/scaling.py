@@ -7,7 +7,7 @@ from pathlib import Path
 from benchmarks.harness import Row, Timed, record, require, timed
 from benchmarks.limits import locate_limit
 from benchmarks.pipelines import new_recipe, run_stages
-from hcaloc_py.propagation.checked_config import load_config
+from hcaloc_py.systems.checked_config import load_config
 
 _QUICK = "base = 'free.toml'\nsystems = ['refined']\nconditions = false\n"
 _QUICK += "tracks.test = 10\nsteered.examples = 20_000"

@@ -10,16 +10,32 @@ from pathlib import Path
 import numpy as np
 
 from hcaloc_py.config.load import merged, validate
+from hcaloc_py.cores import core_count
 from hcaloc_py.errors import HcalocError
 from hcaloc_py.evaluation.track_table import clock_column, track_columns
 from hcaloc_py.evaluation.truth import Columns, score_against
 from hcaloc_py.frontend.inputs import Reading, open_recordings, skipped_text
+from hcaloc_py.inference.estimates import Estimates
+from hcaloc_py.observation import Observation
 from hcaloc_py.recipe import progress as bars
 from hcaloc_py.systems import model as stored
+from hcaloc_py.systems.base import Model, System, register, system_named, system_of
 from hcaloc_py.systems.locator import locate_recordings
-from hcaloc_py.systems.model import Model
 
-__all__ = ["HcalocError", "Model", "SkippedFiles", "configured", "load_model", "locate", "model_from_config", "score"]
+__all__ = [
+    "Estimates",
+    "HcalocError",
+    "Model",
+    "Observation",
+    "SkippedFiles",
+    "System",
+    "configured",
+    "load_model",
+    "locate",
+    "model_from_config",
+    "register",
+    "score",
+]
 
 AnyPath = str | os.PathLike[str]
 
@@ -41,18 +57,18 @@ def load_model(folder: AnyPath) -> Model:
 
 
 def model_from_config(path: AnyPath, system: str = "mfp") -> Model:
-    """A model of `mfp` or `focalized`, which need no training."""
-    from hcaloc_py.propagation.checked_config import load_config
-    from hcaloc_py.propagation.tabulate import fit_surrogate, solve_waveguide
+    """A model of a system that needs no training, such as `mfp` or `focalized`."""
+    from hcaloc_py.propagation.tabulate import fit_surrogate, sketch_surrogate
+    from hcaloc_py.systems.checked_config import load_config
 
-    if system not in ("mfp", "focalized"):
+    chosen = system_named(system)
+    if chosen.network or chosen.needs_truth:
         raise HcalocError(
             f"a config alone gives mfp or focalized, not {system}. Run run.sh --config {path}, then give the model "
             f"exp/{Path(path).stem}/SYSTEM."
         )
     config = load_config(Path(path))
-    waveguide = solve_waveguide(config) if system == "mfp" else fit_surrogate(config, os.cpu_count() or 1)[0]
-    return Model(system, config, waveguide)
+    return Model(system, config, (fit_surrogate if chosen.fits_ocean else sketch_surrogate)(config, core_count()))
 
 
 def configured(
@@ -92,7 +108,7 @@ def locate(
     total, one_file = sum(each.window_count for each in recordings.values()), len(paths) == len(recordings) == 1
     bar = bars.progress("locate", total, "window", delay_s=2 * one_file) if progress else nullcontext(lambda done: None)
     with bar as show:
-        for name, times_s, estimates in locate_recordings(model, recordings, show):
+        for name, times_s, estimates in locate_recordings(system_of(model), recordings, show):
             tracks.append(
                 track_columns(model.config, times_s, estimates)
                 | ({"recording": np.full(len(times_s), name)} if name else {})

@@ -88,10 +88,10 @@ def test_gaps_count_and_no_window_spans_one(model, piece, caplog):
 
 
 def test_tracked_smooths_each_run_alone(model, piece, monkeypatch):
-    from hcaloc_py.systems.systems import Estimator
+    from hcaloc_py.systems.base import System
 
-    lengths, finish = [], Estimator.finish
-    monkeypatch.setattr(Estimator, "finish", lambda *given: lengths.append(len(given[1].status)) or finish(*given))
+    lengths, finish = [], System.finish
+    monkeypatch.setattr(System, "finish", lambda *given: lengths.append(len(given[1].status)) or finish(*given))
     signal = model.config.signal.model_copy(update={"snapshots": 1, "frame_samples": 4000})
     api.locate(replace(model, config=model.config.model_copy(update={"signal": signal})), [piece(0, 16), piece(17, 41)])
     assert lengths == [2, 3]

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from hcaloc_py import api
 from hcaloc_py.errors import HcalocError
 from hcaloc_py.formats.casts import read_sound_speed
-from hcaloc_py.propagation.checked_config import load_config
 from hcaloc_py.propagation.family import perturbed
+from hcaloc_py.systems.checked_config import load_config
 
 TABLES = ROOT / "tests/data/tables"
 DEPTHS = np.array([1.0, 12, 25, 48, 80])

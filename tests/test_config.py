@@ -4,7 +4,7 @@ import pytest
 from helpers import KRAKEN_DATA, RECIPE, outside_data
 
 from hcaloc_py.errors import HcalocError
-from hcaloc_py.propagation.checked_config import load_config
+from hcaloc_py.systems.checked_config import load_config
 
 SHIPPED = sorted(path for path in (RECIPE / "conf").rglob("*.toml") if path.stem not in ("elba", "own"))
 

@@ -10,7 +10,7 @@ from hcaloc_py.config.ocean import Ocean
 from hcaloc_py.errors import HcalocError
 from hcaloc_py.formats.kraken_env import read_env
 from hcaloc_py.propagation import kraken
-from hcaloc_py.propagation.checked_config import load_config
+from hcaloc_py.systems.checked_config import load_config
 
 FORTRAN = np.genfromtxt(KRAKEN_DATA / "forms_wavenumbers.csv", delimiter=",", names=True, dtype=None, encoding="ascii")
 HEAD = "'Pekeris'\n50.0\n1\n'CVW'\n0 0.0 100.0\n0.0 1500.0 /\n100.0 1500.0 /\n'A' 0.0\n100.0 1800.0 0.0 1.8 0.2 /\n"

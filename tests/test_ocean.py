@@ -6,11 +6,13 @@ from helpers import KRAKEN_DATA, make_config
 from scipy.optimize import brentq
 
 from hcaloc_py.config.ocean import Ocean
+from hcaloc_py.errors import HcalocError
 from hcaloc_py.formats.kraken_env import read_env
 from hcaloc_py.propagation import kraken
 from hcaloc_py.propagation.family import perturbed
-from hcaloc_py.propagation.field import Sources, pressure, pressure_and_slopes
-from hcaloc_py.propagation.tabulate import fit_surrogate, solve_waveguide
+from hcaloc_py.propagation.field import Propagator, Sources
+from hcaloc_py.propagation.perturbation import Change, with_changes
+from hcaloc_py.propagation.tabulate import fit_surrogate, sketch_surrogate, solve_waveguide
 
 PEKERIS = {
     "water_depth_m": 100,
@@ -45,7 +47,8 @@ def test_pressure_matches_the_fortran(name):
             here = rows["receiver_depth_m"] == depth
             # The sensor is 250 m toward the source, so that its own distance is what is tested.
             positions = np.column_stack([np.zeros(len(rows)), rows["range_m"] / 1000 + 0.25, rows["source_depth_m"]])
-            field = pressure(solve_waveguide(config), np.array([[0, 250.0]]), Sources.at(positions[here]))
+            propagator = Propagator(solve_waveguide(config), config.signal.tones_hz, np.array([[0, 250.0]]))
+            field = propagator.replicas(Sources.at(positions[here]), config.signal.tones_hz)
             found[here] = field[:, 0, 0]
         expected = rows["p_real"] + 1j * rows["p_imag"]
         assert np.linalg.norm(found - expected) / np.linalg.norm(expected) < 2e-3
@@ -93,23 +96,62 @@ def family(request):
         signal={"frequencies_hz": [100, 170]},
         array={} if request.param == "seabed" else staggered,
     )
-    return config, fit_surrogate(config)[0]
+    return config, fit_surrogate(config)
 
 
-def test_the_surrogate_matches_the_solver_in_a_new_ocean(family):
+POSITIONS = np.array([[10, 11, 8], [200, 18, 30.0]])
+
+
+def fields(config, propagator, ocean=()):
+    sources = Sources(POSITIONS[:, None], np.tile(ocean, (2, 1)), np.zeros(2))
+    return propagator.replicas(sources, config.signal.tones_hz)
+
+
+def solved(config, offsets):
+    return fields(config, Propagator.of(config, solve_waveguide(config, offsets)))
+
+
+def apart(found, expected):
+    return np.linalg.norm(found - expected) / np.linalg.norm(expected)
+
+
+def test_the_surrogates_match_the_solver_in_a_new_ocean(family):
     config, surrogate = family
-    positions = np.array([[10, 11, 8], [200, 18, 30.0]])
-    exact = solve_waveguide(config, {"water_depth_m": 0.62, "seabed_speed_m_s": -21})
-    expected = pressure(exact, config.array.offsets_m, Sources.at(positions))
-    found = pressure(surrogate, config.array.offsets_m, Sources(positions, np.array([[0.62, -0.7]] * 2), np.zeros(2)))
-    assert np.linalg.norm(found - expected) / np.linalg.norm(expected) < 0.02
+    expected = solved(config, {"water_depth_m": 0.62, "seabed_speed_m_s": -21})
+    assert apart(fields(config, Propagator.of(config, surrogate), [0.62, -0.7]), expected) < 0.02
+    sketch = Propagator.of(config, sketch_surrogate(config))
+    assert apart(fields(config, sketch, [0, 0]), solved(config, {})) < 2e-3
+    assert apart(fields(config, sketch, [0.62, -0.7]), expected) < 0.2 < apart(solved(config, {}), expected) / 4
 
 
 @pytest.mark.parametrize(("column", "step"), list(enumerate([0.002, 5e-5, 0.05, 1e-4, 0.002, 0.002])))
-def test_slopes_match_finite_differences(family, column, step):
+def test_the_jacobian_matches_finite_differences(family, column, step):
     config, surrogate = family
     state = np.array([[50, 12.3, 17.2, 0.001, 0.3, -0.4]]).repeat(3, axis=0)
     state[:, column] += [0, -step, step]
-    field = pressure_and_slopes(surrogate, config.array.offsets_m, Sources(state[:, :3], state[:, 4:], state[:, 3]))
-    expected = (field[2, :, 0] - field[1, :, 0]) / (2 * step)
-    assert np.linalg.norm(field[0, :, 1 + column] - expected) / np.linalg.norm(expected) < 0.01
+    propagator, sources = Propagator.of(config, surrogate), Sources(state[:, None, :3], state[:, 4:], state[:, 3])
+    field = propagator.replicas_and_jacobian(sources, config.signal.tones_hz)
+    assert propagator.names[4:] == ("water_depth_m", "seabed_speed_m_s")
+    assert apart(field[0, 1 + column], (field[2, 0] - field[1, 0]) / (2 * step)) < 0.01
+
+
+def test_replicas_are_at_the_frequencies_that_are_asked_for(family):
+    config, surrogate = family
+    propagator, sources = Propagator.of(config, surrogate.nominal()), Sources.at(POSITIONS)
+    assert propagator.replicas(sources, np.array([170.0]))[:, 0] == pytest.approx(fields(config, propagator)[:, 1])
+    shifted = propagator.replicas(sources._replace(doppler=np.full(2, 0.001)), np.array([100.0]))
+    assert apart(propagator.replicas(sources, np.array([100.1])), shifted) < 1e-3
+    with pytest.raises(HcalocError, match="no modes at 120 Hz"):
+        propagator.replicas(sources, np.array([120.0]))
+
+
+def test_perturbation_theory_matches_the_solver():
+    ocean = {"sound_speed": [[0, 1500]], "water_depth_m": 80}
+    config = make_config(ocean=ocean, array={"depth_m": 50}, signal={"frequencies_hz": [100, 170]})
+    nominal = Propagator.of(config, solve_waveguide(config))
+    warmer = np.interp(nominal.waveguide.depths_m, [0, 15, 35, 80], [0.3, 0.3, 0.1, 0])
+    changes = {"water_depth_m": (0.05, Change(water_depth_m=0.05)), "upper_speed_m_s": (0.3, Change(warmer))}
+    for name, (offset, change) in (changes | {"array_depth_m": (0.2, Change(sensors_m=0.2))}).items():
+        expected = solved(config, {name: offset})
+        found = fields(config, with_changes(nominal, config, {name: change}), [1])
+        assert apart(found, expected) < 0.1 * apart(fields(config, nominal), expected), name

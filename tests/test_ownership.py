@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from hcaloc_py.errors import HcalocError
-from hcaloc_py.propagation.checked_config import load_config
 from hcaloc_py.recipe.experiment import Experiment
 from hcaloc_py.recipe.ownership import claim
+from hcaloc_py.systems.checked_config import load_config
 
 
 @pytest.fixture

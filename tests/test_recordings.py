@@ -10,14 +10,13 @@ from independent import course, render
 from scipy.io import savemat
 from scipy.signal import resample_poly
 
-from hcaloc_py import api
+from hcaloc_py import api, observation
 from hcaloc_py.config.geometry import wrapped
 from hcaloc_py.errors import HcalocError
-from hcaloc_py.frontend import snapshots
 from hcaloc_py.propagation.tabulate import solve_waveguide
 from hcaloc_py.simulation.simulate import Simulator
 from hcaloc_py.simulation.tracks import make_tracks
-from hcaloc_py.systems.model import Model
+from hcaloc_py.systems.base import Model
 
 FREE = RECIPE / "conf" / "free.toml"
 MOVING, DEPTH_M = (359.2, 12.0, 5.0, 50.0), 22.0
@@ -88,7 +87,7 @@ def test_every_way_to_store_a_recording_gives_one_track(model, sound, wav, tmp_p
 def test_blocks_join_without_a_seam(model, wav, monkeypatch):
     path = wav(render(model.config, MOVING, DEPTH_M, duration_s=200))
     whole = api.locate(model, path)
-    monkeypatch.setattr(snapshots, "_BLOCK_ESTIMATES", 8)
+    monkeypatch.setattr(observation, "_BLOCK_ESTIMATES", 8)
     parts = api.locate(model, path)
     assert np.array_equal(parts["time_s"], whole["time_s"])
     assert (abs(positions(parts) - positions(whole)) < [0.003, 0.003, 0.1]).all()
@@ -180,7 +179,7 @@ def test_a_wrong_recording_is_refused_with_its_cause(model, sound, wav, tmp_path
 
 def test_spectra_and_covariances_give_one_track(model, tmp_path):
     track = make_tracks(model.config, "test")[0]
-    values = Simulator(model.config).snapshots(track).values[:9].astype(complex) * 1e-20
+    values = Simulator(model.config).observe(track).values[:9].astype(complex) * 1e-20
     frequencies_hz = model.config.signal.tones_hz
     np.savez(tmp_path / "a.npz", spectra=values[:, ::-1], frequencies_hz=frequencies_hz[::-1])
     savemat(

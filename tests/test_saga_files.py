@@ -11,7 +11,7 @@ from hcaloc_py.errors import HcalocError
 from hcaloc_py.formats.saga import SagaInput
 from hcaloc_py.formats.spectra import read_spectra
 from hcaloc_py.propagation import kraken
-from hcaloc_py.propagation.checked_config import load_config
+from hcaloc_py.systems.checked_config import load_config
 
 SECTOR = "80.,0.,0.,0\n0 1520\n80 1500\n10 1.6 0.2 ! sediment\n0 1560\n10 1600\n1.9, 0.3, 1750.\n0.,0.\n"
 RECEIVERS = "70 40 4\n"

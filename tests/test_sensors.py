@@ -31,7 +31,7 @@ def read(tmp_path_factory):
 def array_of(folder, keys, positions=None):
     positions = positions or repr(str(TABLES / "utm.csv"))
     (folder / "a.toml").write_text(f"[array]\npositions = {positions}\n{keys}")
-    return read_config(folder / "a.toml", dict).array
+    return read_config(folder / "a.toml").array
 
 
 @pytest.mark.parametrize("name", ["north_east.csv", "chan_order.csv"])

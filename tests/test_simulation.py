@@ -8,10 +8,13 @@ from hypothesis import strategies as st
 
 from hcaloc_py.frontend import small_eigh
 from hcaloc_py.frontend.eigenvectors import PaperFeatures, leading_eigenvectors, shuffle_eigenvectors, unpack
-from hcaloc_py.frontend.snapshots import Snapshots
-from hcaloc_py.propagation.field import Sources, pressure
-from hcaloc_py.simulation.simulate import Simulator, complex_normal, true_ocean
+from hcaloc_py.observation import Observation
+from hcaloc_py.propagation.field import Sources
+from hcaloc_py.propagation.tabulate import solve_waveguide
+from hcaloc_py.simulation.scenario import complex_normal
+from hcaloc_py.simulation.simulate import Simulator, true_ocean
 from hcaloc_py.simulation.tracks import SPLITS, make_tracks
+from hcaloc_py.systems.examples import ExampleMaker
 
 PAPER_TRACKS = {
     "kind": "paper",
@@ -42,6 +45,31 @@ def test_free_tracks_are_straight_and_keep_to_their_limits(seed):
     assert np.count_nonzero(np.ptp(truth[..., 2], axis=1)) == 2
 
 
+@given(st.integers(0, 2**32))
+def test_a_turning_track_keeps_its_speed_and_turns_at_its_rate(seed):
+    config = make_config(seed=seed, tracks={"test": 1, "frames": 60, "turn_deg_s": 0.5})
+    azimuth_deg, range_km, _ = make_tracks(config, "test")[0].truth.T
+    velocity = np.diff(range_km * np.exp(1j * np.radians(azimuth_deg)))
+    turns = abs(np.angle(velocity[1:] / velocity[:-1], deg=True)) / config.signal.frame_s
+    assert abs(velocity) == pytest.approx(abs(velocity[0]), rel=1e-3)
+    assert turns[21:38] == pytest.approx(0.5, rel=1e-3) and turns[[*range(19), *range(41, 58)]].max() < 1e-3
+
+
+def test_impulses_reach_sound_and_training_examples():
+    config = make_config(signal={"impulsive_fraction": 0.2, "tones": 4, "snr_db": -40}, tracks={"test": 1, "frames": 5})
+    renderer = Simulator(config).renderer(make_tracks(config, "test")[0], 750)
+    sound = np.concatenate(list(renderer.chunks()))[: 20 * 4096]
+    levels_db = 10 * np.log10(np.mean(sound.reshape(20, 4096, -1) ** 2, axis=1))
+    loud = levels_db > levels_db.min() + 15
+    assert np.mean(loud) == pytest.approx(0.2, abs=0.04) and abs(sound).max() < 1.2
+    assert levels_db[loud].mean() - levels_db[~loud].mean() == pytest.approx(30, abs=0.5)
+
+    quiet = make_config(signal={"tones": 4, "snr_db": -40})
+    makers = (ExampleMaker(each, each.steered, solve_waveguide(each)) for each in (config, quiet))
+    snapped, plain = (maker.make(np.random.default_rng(0), 4)[0] for maker in makers)
+    assert not np.allclose(snapped, plain)
+
+
 def test_each_track_has_its_own_ocean():
     config = make_config(uncertainty={"water_depth_m": 1})
     depths = [true_ocean(config, track)["water_depth_m"] for s in SPLITS for track in make_tracks(config, s)]
@@ -52,8 +80,8 @@ def test_each_track_has_its_own_ocean():
 def test_measured_snr_is_the_configured_one(over, noise_bins):
     config = make_config(signal={"snr_over": over}, tracks={"frames": 400, "test": 1})
     simulator, track = Simulator(config), make_tracks(config, "test")[0]
-    values = simulator.snapshots(track).values
-    field = pressure(simulator.waveguide(track), config.array.offsets_m, Sources.at(track.truth))
+    values = simulator.observe(track).values
+    field = simulator.scenario(track).field(Sources.at(track.truth))
     field /= np.linalg.norm(field, axis=-1, keepdims=True)
     along = np.mean(abs(field.conj()[:, :, None] @ values) ** 2)
     noise = (50 * np.mean(abs(values) ** 2) - along) / 49
@@ -62,7 +90,7 @@ def test_measured_snr_is_the_configured_one(over, noise_bins):
 
 def test_impulses_hit_the_stated_share_of_pairs_at_all_frequencies():
     config = make_config(signal={"impulsive_fraction": 0.05, "snr_over": "bin"}, tracks={"test": 1})
-    loudness = np.mean(abs(Simulator(config).snapshots(make_tracks(config, "test")[0]).values) ** 2, axis=1)
+    loudness = np.mean(abs(Simulator(config).observe(make_tracks(config, "test")[0]).values) ** 2, axis=1)
     assert np.mean(loudness > 30) == pytest.approx(0.05, abs=0.005)
     assert loudness[loudness > 30].mean() == pytest.approx(1000, rel=0.05)
 
@@ -71,7 +99,9 @@ def test_impulses_hit_the_stated_share_of_pairs_at_all_frequencies():
 def test_features_equal_a_plain_covariance_and_eigh(seed, sensors, snapshots, phase):
     config = make_config(array={"sensors": sensors}, signal={"tones": 2}, paper={"eigenvectors": 3, "phase": phase})
     values = complex_normal(np.random.default_rng(seed), (2, 2, sensors, snapshots))
-    features = PaperFeatures(config)(Snapshots(values, snapshots))
+    features = PaperFeatures(config, config.paper)(
+        Observation(values, snapshots, config.signal.tones_hz, np.arange(2), 1)
+    )
 
     wide = values.astype(complex)
     expected = np.linalg.eigh(wide @ wide.conj().swapaxes(2, 3) / snapshots)[1][..., :-4:-1].swapaxes(2, 3)

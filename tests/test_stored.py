@@ -14,11 +14,11 @@ from hypothesis import strategies as st
 from hcaloc_py import api
 from hcaloc_py.config.schema import Config
 from hcaloc_py.kaldi.datadir import read_description
-from hcaloc_py.propagation.checked_config import load_config
 from hcaloc_py.recipe.experiment import Experiment, Product
 from hcaloc_py.simulation.simulate import Simulator
 from hcaloc_py.simulation.tracks import make_tracks
-from hcaloc_py.systems.systems import Estimator
+from hcaloc_py.systems.base import system_of
+from hcaloc_py.systems.checked_config import load_config
 
 FORMAT_1 = KRAKEN_DATA.with_name("model-format-1")
 
@@ -26,7 +26,7 @@ FORMAT_1 = KRAKEN_DATA.with_name("model-format-1")
 def test_a_model_in_format_1_locates():
     model = api.load_model(FORMAT_1)
     track = make_tracks(model.config, "test")[0]
-    errors = abs(Estimator(model).estimate(Simulator(model.config).snapshots(track)).positions - track.truth)
+    errors = abs(system_of(model).estimate(Simulator(model.config).observe(track)).positions - track.truth)
     assert model.system == "refined" and (errors.mean(axis=0) < [0.02, 0.05, 0.5]).all()
 
 

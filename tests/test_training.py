@@ -3,6 +3,7 @@
 The GPU is played by stand-ins that record their calls and run the CPU's programs.
 """
 
+import json
 import os
 import re
 import shutil
@@ -17,13 +18,13 @@ from hcaloc_py.kaldi import install
 from hcaloc_py.kaldi.datadir import read_utterances, write_targets
 from hcaloc_py.kaldi.gpu import require_gpu
 from hcaloc_py.kaldi.jobs import Queue
-from hcaloc_py.propagation.checked_config import load_config
 from hcaloc_py.recipe import products
 from hcaloc_py.recipe.experiment import Experiment, Options
 from hcaloc_py.recipe.extraction import make_features
 from hcaloc_py.recipe.ownership import claim
 from hcaloc_py.recipe.preparation import make_modes, make_truth
 from hcaloc_py.recipe.training import make_models
+from hcaloc_py.systems.checked_config import load_config
 
 TINY = """
 base = "small.toml"
@@ -141,7 +142,9 @@ def test_an_epoch_counts_only_if_it_ran_on_the_gpu(cluster):
 
     Path("kaldi/idle").unlink()
     stage(make_models, queue=cluster, use_gpu=True)
-    assert api.load_model("exp/tiny/paper").network.valid_mae[0] < 3  # guessing the mean is off by 3.75 deg
+    assert api.load_model("exp/tiny/paper").network.is_file()
+    curve = json.loads(Path("exp/tiny/paper/model.json").read_text())["learning_curve"]
+    assert curve[-1]["valid_mae"][0] < 3  # guessing the mean is off by 3.75 deg
     assert ["nnet3-train", "gpu", "--use-gpu=yes"] in cuda_calls() and {call[1] for call in cuda_calls()} == {"gpu"}
 
 

@@ -10,7 +10,7 @@ import click
 from hcaloc_py.errors import HcalocError
 
 if TYPE_CHECKING:
-    from hcaloc_py.systems.model import Model
+    from hcaloc_py.systems.base import Model
 
 any_path = click.Path(path_type=Path)
 new_file = click.Path(dir_okay=False, path_type=Path)
@@ -205,25 +205,25 @@ def prepare(recording: tuple[Path, ...], truth: Path, output: Path, force: bool,
 
     With --config, --system names the network: steered (the default) or paper.
     """
-    from dataclasses import replace
-
     from hcaloc_py.files import check_outputs
     from hcaloc_py.formats.outputs import prepared_files
     from hcaloc_py.frontend.inputs import Reading, open_recordings, skipped_text
     from hcaloc_py.recipe import labelled
+    from hcaloc_py.systems.builtin import Focalized
 
     reading, faults = Reading(**_pop_reading(options)), list[str]()
+    network = None
     if options["config"]:
-        if options["system"] not in (None, "steered", "paper"):
-            raise click.UsageError("--system is steered or paper here.")
-        network, options["system"] = options["system"] or "steered", "focalized"
-        model = replace(_open_model(**options), system=network)
-    else:
-        model = _open_model(**options)
+        network, options["system"] = labelled.network_for(options["system"], needed=True), Focalized.name
+    model = _open_model(**options)
     check_outputs(prepared_files(output), [truth, *_inputs(recording, options)], force)
     recordings = open_recordings(recording, model.config, reading, faults.append)
     utterances, frames = labelled.prepare(
-        model, recordings, labelled.truths_for(recordings, truth, model.config), output
+        model,
+        network or labelled.network_for(model.system),
+        recordings,
+        labelled.truths_for(recordings, truth, model.config),
+        output,
     )
     click.echo(f"{output}: {utterances} utterances, {frames} frames")
     if faults:

@@ -46,3 +46,22 @@ class ArrayShape:
     def difference_deg(self, azimuth_deg: np.ndarray, reference_deg: np.ndarray) -> np.ndarray:
         """The wrapped difference, as far as this array can tell."""
         return wrapped(self.reported_deg(azimuth_deg) - self.reported_deg(reference_deg))
+
+
+def straight_line(start: np.ndarray, velocity: np.ndarray, time: np.ndarray) -> np.ndarray:
+    """(..., time, 3) positions from (..., 3) start positions and velocities, which are as `displaced` takes moves."""
+    return displaced(start, velocity[..., None, :] * time[..., None])
+
+
+def displaced(start: np.ndarray, moves_m: np.ndarray) -> np.ndarray:
+    """(..., 3) positions after each of (..., move, 3): across the first bearing (clockwise), outward and downward."""
+    across, outward, down = np.moveaxis(moves_m, -1, 0)
+    azimuth_deg, range_km, depth_m = np.moveaxis(start[..., None, :], -1, 0)
+    ahead = 1000 * range_km + outward
+    turned = np.degrees(np.arctan2(across, ahead))
+    return np.stack([(azimuth_deg + turned) % 360, np.hypot(across, ahead) / 1000, depth_m + down], axis=-1)
+
+
+def per_metre(range_km: np.ndarray) -> np.ndarray:
+    """(range, 3): the change of azimuth, range and depth for a move of one metre across, outward and downward."""
+    return np.column_stack(np.broadcast_arrays(np.degrees(1e-3 / range_km), 1e-3, 1))

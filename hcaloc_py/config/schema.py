@@ -12,13 +12,10 @@ from hcaloc_py.config.ocean import Ocean
 from hcaloc_py.config.section import Section
 from hcaloc_py.config.uncertainty import Uncertainty
 
-System = Literal["paper", "mfp", "focalized", "steered", "refined", "tracked", "bound"]
-
 MAX_FREQUENCIES = 256
 MAX_WAVELENGTHS_DEEP = 400  # about twice as many modes
 MAX_WAVELENGTHS_ACROSS = 2000
 MAX_TRACK_BYTES = 2e9
-MAX_PARAMETERS = 1e9
 MAX_SEARCH_VALUES = 1e7  # cells times modes
 
 
@@ -91,6 +88,8 @@ class Tracks(Section):
     test: int = Field(100, ge=1, le=20000)
     frames: int = Field(53, ge=1, le=100_000)
     diving_fraction: float = Field(0.2, ge=0, le=1)
+    turn_deg_s: float = Field(0, ge=0, le=20)
+    audio_hz: Annotated[int, Field(gt=0, le=10**6)] | None = None
     azimuth_deg: tuple[float, float] = (45, 67)
     closing: bool = False
     test_depths_m: tuple[Positive, ...] = ()
@@ -168,25 +167,15 @@ class Measured(Section):
         return list(map(Path, self.files))
 
 
-class Config(Section):
-    seed: StrictInt = Field(1, ge=0)
-    systems: tuple[System, ...] = Field(("mfp", "steered", "refined", "tracked"), min_length=1)
+class Site(Section):
+    """What an estimator knows: the ocean, the array, the signal and where a source may be."""
+
     ocean: Ocean = Ocean()
     uncertainty: Uncertainty = Uncertainty()
     array: HydrophoneArray = HydrophoneArray()
     signal: Signal = Signal()
     source: Source = Source()
-    tracks: Tracks = Tracks()
-    paper: Paper = Paper()
-    steered: Steered = Steered()
-    mfp: MatchedField = MatchedField()
-    conditions: dict[ConditionName, dict[str, Any]] = Field(default_factory=dict)
     recording: Recording = Recording()
-    measured: Measured | None = None
-
-    @property
-    def paper_dimension(self) -> int:
-        return len(self.signal.tones_hz) * self.paper.eigenvectors * 2 * self.array.count
 
     @property
     def array_shape(self) -> ArrayShape:
@@ -194,12 +183,7 @@ class Config(Section):
 
     @property
     def top_speed_m_s(self) -> float:
-        """The fastest source that estimators allow for: the limit, or the paper's track if that is faster."""
-        if self.tracks.kind != "paper":
-            return self.source.max_speed_m_s
-        near, far = self.source.range_km
-        path_km = np.hypot(far - near, far * np.radians(np.ptp(self.tracks.azimuth_deg)))
-        return max(self.source.max_speed_m_s, 1000 * path_km / (self.tracks.frames * self.signal.frame_s))
+        return self.source.max_speed_m_s
 
     @model_validator(mode="after")
     def _check_geometry(self) -> Self:
@@ -229,10 +213,6 @@ class Config(Section):
         )
         require(source.range_km[1] <= 500, "source.range_km: the limit is 500 km; are these metres?")
         require(
-            all(source.depth_m[0] <= depth <= source.depth_m[1] for depth in self.tracks.test_depths_m),
-            "tracks.test_depths_m: each must lie within source.depth_m",
-        )
-        require(
             ocean.halfspace.speed_m_s - spread.seabed_speed_m_s > min(speed for _, speed in ocean.sound_speed),
             "ocean.halfspace.speed_m_s: less its uncertainty, it must exceed the water's, or no mode is trapped",
         )
@@ -247,11 +227,34 @@ class Config(Section):
             2 * radius_m <= MAX_WAVELENGTHS_ACROSS * wavelength_m,
             f"array: the limit is {MAX_WAVELENGTHS_ACROSS} wavelengths across at the top frequency",
         )
+        # The search grid has about a cell each 15 wavelengths in range and each wavelength in depth.
+        cells = 1000 * np.ptp(self.source.range_km) / 15 * np.ptp(self.source.depth_m) / wavelength_m**2
+        require(
+            cells * self.ocean.water_depth_m / wavelength_m <= MAX_SEARCH_VALUES,
+            "source.range_km, source.depth_m: the search is too large for this ocean and these frequencies; narrow "
+            "the limits, or use lower frequencies",
+        )
         return self
 
+
+class World(Site):
+    """What a simulator knows: a site, and the tracks to draw in it."""
+
+    seed: StrictInt = Field(1, ge=0)
+    tracks: Tracks = Tracks()
+
+    @property
+    def top_speed_m_s(self) -> float:
+        """The fastest source that estimators allow for: the limit, or the paper's track if that is faster."""
+        if self.tracks.kind != "paper":
+            return self.source.max_speed_m_s
+        near, far = self.source.range_km
+        path_km = np.hypot(far - near, far * np.radians(np.ptp(self.tracks.azimuth_deg)))
+        return max(self.source.max_speed_m_s, 1000 * path_km / (self.tracks.frames * self.signal.frame_s))
+
     @model_validator(mode="after")
-    def _check_sizes(self) -> Self:
-        signal = self.signal
+    def _check_tracks(self) -> Self:
+        signal, source = self.signal, self.source
         frame_bytes = 8 * len(signal.tones_hz) * self.array.count * signal.snapshots
         require(
             self.tracks.frames * frame_bytes <= MAX_TRACK_BYTES,
@@ -259,28 +262,23 @@ class Config(Section):
             "use more tracks",
         )
         require(
-            not (self.measured and "bound" in self.systems),
-            "systems: `bound` is for simulated tracks; remove it, or remove [measured]",
+            all(source.depth_m[0] <= depth <= source.depth_m[1] for depth in self.tracks.test_depths_m),
+            "tracks.test_depths_m: each must lie within source.depth_m",
         )
-        # The search grid has about a cell each 15 wavelengths in range and each wavelength in depth.
-        wavelength_m = SOUND_M_S / signal.tones_hz[-1]
-        cells = 1000 * np.ptp(self.source.range_km) / 15 * np.ptp(self.source.depth_m) / wavelength_m**2
-        require(
-            cells * self.ocean.water_depth_m / wavelength_m <= MAX_SEARCH_VALUES,
-            "source.range_km, source.depth_m: the search is too large for this ocean and these frequencies; narrow "
-            "the limits, or use lower frequencies",
-        )
-        if "paper" in self.systems:
-            require(
-                self.paper.eigenvectors <= min(signal.snapshots, self.array.count),
-                f"paper.eigenvectors: {self.paper.eigenvectors} is more than signal.snapshots "
-                f"({signal.snapshots}) or the {self.array.count} sensors, so the covariance does not fix them",
-            )
-            require(
-                3 * self.paper_dimension * self.paper.network.hidden_units <= MAX_PARAMETERS,
-                f"paper.network.hidden_units: the network would exceed {MAX_PARAMETERS:.0e} parameters",
-            )
         return self
+
+
+class Config(World):
+    systems: tuple[str, ...] = Field(("mfp", "steered", "refined", "tracked"), min_length=1)
+    paper: Paper = Paper()
+    steered: Steered = Steered()
+    mfp: MatchedField = MatchedField()
+    conditions: dict[ConditionName, dict[str, Any]] = Field(default_factory=dict)
+    measured: Measured | None = None
+
+    @property
+    def paper_dimension(self) -> int:
+        return len(self.signal.tones_hz) * self.paper.eigenvectors * 2 * self.array.count
 
 
 def require(condition: bool | np.bool_, message: str) -> None:

@@ -8,16 +8,6 @@ from matplotlib.figure import Figure
 from hcaloc_py.files import replacing
 
 LABELS = ("azimuth (deg)", "range (km)", "depth (m)")
-# Okabe and Ito's colours, which people with colour blindness can tell apart.
-COLOURS = {
-    "paper": "#CC79A7",
-    "mfp": "#E69F00",
-    "focalized": "#D55E00",
-    "steered": "#56B4E9",
-    "refined": "#0072B2",
-    "tracked": "#009E73",
-    "bound": "#000000",
-}
 
 
 def panels(rows: int, columns: int, height: float = 3.4) -> tuple[Figure, np.ndarray]:

@@ -16,6 +16,8 @@ from hcaloc_py.formats.outputs import EXPORT, FRAME_PLOT, FRAME_PLOT_MARK
 from hcaloc_py.frontend.eigenvectors import plane_waves, unpack
 from hcaloc_py.kaldi.archives import read_ark, read_scp
 from hcaloc_py.kaldi.datadir import beside, read_description
+from hcaloc_py.systems.paper import PaperNetwork
+from hcaloc_py.systems.steered import SteeredNetwork
 
 _MAX_EXPORT_BYTES = 2e9
 
@@ -48,9 +50,9 @@ def inspect_dump(
         raise HcalocError(f"{dump} has no feats.scp. Run stage 2 of a config whose systems include paper.")
     system, config = read_description(path.parent) or (None, None)
     if config_path:
-        from hcaloc_py.propagation.checked_config import load_config
+        from hcaloc_py.systems.checked_config import load_config
 
-        system, config = "paper", load_config(config_path)
+        system, config = PaperNetwork.name, load_config(config_path)
     targets_scp = beside(path.parent, "targets.scp")
     listed = read_scp(targets_scp) if targets_scp.is_file() else {}
     entries = [*listed.values(), *(read_scp(path).values() if path.suffix == ".scp" else ())]
@@ -85,9 +87,9 @@ def inspect_dump(
     yield f"dimension   {', '.join(map(str, dimensions))}"
     yield f"non-finite  {bad}"
     for index, values in enumerate(np.concatenate(list(targets.values())).T if targets else ()):
-        label = LABELS[index] if system != "steered" and index < 3 else f"output {index + 1}"
+        label = LABELS[index] if system != SteeredNetwork.name and index < 3 else f"output {index + 1}"
         yield f"target      {label}: {values.min():.4g} to {values.max():.4g}"
-    layout = config if config and system == "paper" and dimensions == [config.paper_dimension] else None
+    layout = config if config and system == PaperNetwork.name and dimensions == [config.paper_dimension] else None
     if layout:
         axes = len(layout.signal.tones_hz), layout.paper.eigenvectors, layout.array.count
         yield "layout      {} frequencies x {} eigenvectors x (real, imaginary) x {} sensors".format(*axes)

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 
 from hcaloc_py.config.schema import Config
 from hcaloc_py.evaluation.metrics import COORDINATES
+from hcaloc_py.systems.base import system_named
 
 Row = dict[str, Any]
 Captioned = tuple[str, str, Figure]  # a file name, a caption and the figure
@@ -59,6 +60,7 @@ def page_html(
     return environment.from_string(files(__package__).joinpath("report.html").read_text()).render(
         name=name,
         config=config,
+        bounded=any(system_named(system).needs_truth for system in config.systems),
         bin_snr_db=10 * math.log10(config.signal.bin_snr),
         coordinates=COORDINATES,
         spread=_SPREAD,

@@ -6,8 +6,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from hcaloc_py.config.geometry import ArrayShape
-from hcaloc_py.evaluation.drawing import COLOURS, LABELS, panels, plan_km
+from hcaloc_py.evaluation.drawing import LABELS, panels, plan_km
 from hcaloc_py.evaluation.metrics import COORDINATES, SIGMAS_95
+from hcaloc_py.systems.base import system_named
 
 
 class TrackResult(NamedTuple):
@@ -41,7 +42,9 @@ def error_figure(errors: dict[str, np.ndarray]) -> Figure:
     shares = np.linspace(0.05, 1, 191)
     for axes, column in zip(row, shown):
         for system, each in errors.items():
-            axes.semilogx(np.nanquantile(each[:, column], shares), 100 * shares, color=COLOURS[system], label=system)
+            axes.semilogx(
+                np.nanquantile(each[:, column], shares), 100 * shares, color=system_named(system).colour, label=system
+            )
         axes.set(xlabel=f"error in {LABELS[column]}", ylim=(0, 101))
     row[0].set(ylabel="frames (%)")
     figure.legend(*row[0].get_legend_handles_labels(), loc="outside upper center", ncols=7, frameon=False)
@@ -52,7 +55,7 @@ def tracks_figure(systems: dict[str, list[TrackResult]], shape: ArrayShape) -> F
     count = len(next(iter(systems.values())))
     figure, grid = panels(count, 4, 2.6)
     for system, tracks in systems.items():
-        colour = COLOURS[system]
+        colour = system_named(system).colour
         for (plan, *rest), (truth, positions, errors) in zip(grid, tracks):
             wide, few = SIGMAS_95 * errors, slice(None, None, len(truth) // 25 + 1)
             bearing = np.nan_to_num(positions[few, 0])
@@ -108,7 +111,9 @@ def ambiguity_figure(
         label="truth",
     )
     for (system, position), marker in zip(marks.items(), "x+1"):
-        axes.plot(*position[1:], marker, color=COLOURS[system], markersize=10, markeredgewidth=2, label=system)
+        axes.plot(
+            *position[1:], marker, color=system_named(system).colour, markersize=10, markeredgewidth=2, label=system
+        )
     axes.set(xlabel=LABELS[1], ylabel=LABELS[2], xlim=ranges_km[[0, -1]], ylim=depths_m[[-1, 0]])
     axes.grid(False)
     figure.colorbar(mesh, label="dB from the peak")
@@ -121,12 +126,12 @@ def sweep_figure(sweep: dict[float, list[dict[str, Any]]]) -> Figure:
     for axes, (name, unit), label in zip(row, COORDINATES, LABELS):
         for rows in zip(*sweep.values()):
             system = rows[0]["system"]
-            style = "--" if system == "bound" else ".-"
+            style = "--" if system_named(system).needs_truth else ".-"
             axes.plot(
                 list(sweep),
                 [each[f"{name}_mae_{unit}"] for each in rows],
                 style,
-                color=COLOURS[system],
+                color=system_named(system).colour,
                 label=system,
             )
         axes.set(xlabel="SNR in a tone's bin (dB)", ylabel=f"MAE of {label}", yscale="log")

@@ -7,10 +7,11 @@ from matplotlib import dates
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
-from hcaloc_py.config.schema import Config
-from hcaloc_py.evaluation.drawing import COLOURS, LABELS, panels, plan_km
+from hcaloc_py.config.schema import Site
+from hcaloc_py.evaluation.drawing import LABELS, panels, plan_km
 from hcaloc_py.evaluation.metrics import ERROR_COLUMNS, POSITION_COLUMNS, SIGMAS_95
 from hcaloc_py.evaluation.truth import Columns
+from hcaloc_py.systems.base import system_named
 
 
 def _as_clock(axis: Axis) -> None:
@@ -18,13 +19,13 @@ def _as_clock(axis: Axis) -> None:
     axis.set_major_formatter(dates.ConciseDateFormatter(locator, tz="UTC"))
 
 
-def track_figure(track: Columns, config: Config, system: str) -> Figure:
+def track_figure(track: Columns, site: Site, system: str) -> Figure:
     figure, grid = panels(2, 2, 3.6)
     plan, *histories = grid.flat
-    times, time_label, colour = track["time_s"], "time (s)", COLOURS[system]
+    times, time_label, colour = track["time_s"], "time (s)", system_named(system).colour
     if clocked := "time_utc" in track and all(track["time_utc"]):
         times, time_label = dates.date2num(np.char.rstrip(track["time_utc"], "Z").astype("datetime64")), "time (UTC)"
-    limits = (0, 360), config.source.range_km, config.source.depth_m
+    limits = (0, 360), site.source.range_km, site.source.depth_m
     for axes, name, error, label, limit in zip(histories, POSITION_COLUMNS, ERROR_COLUMNS, LABELS, limits):
         values, located = track[name].copy(), np.isfinite(track[name])
         if name == "azimuth_deg":
@@ -42,7 +43,7 @@ def track_figure(track: Columns, config: Config, system: str) -> Figure:
         axes.yaxis.set_inverted(name == "depth_m")
         axes.sharex(histories[0])
 
-    if config.array_shape.vertical:
+    if site.array_shape.vertical:
         dots = plan.scatter(track["range_km"], track["depth_m"], 14, times)
         plan.set(xlabel=LABELS[1], ylabel=LABELS[2], xlim=limits[1], ylim=limits[2][::-1])
         histories[0].set(title="A vertical array cannot tell azimuth")
@@ -55,7 +56,7 @@ def track_figure(track: Columns, config: Config, system: str) -> Figure:
                 color="0.5",
                 label="mirror, as likely",
             )
-        plan.plot(*config.array.offsets_m.T / 1000, "k.", markersize=2, label="array")
+        plan.plot(*site.array.offsets_m.T / 1000, "k.", markersize=2, label="array")
         plan.set(xlabel="east (km)", ylabel="north (km)", aspect="equal", adjustable="datalim")
         plan.legend(frameon=False)
     scale = figure.colorbar(dots, label=time_label)

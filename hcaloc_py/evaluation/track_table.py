@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hcaloc_py.config.schema import Config
+from hcaloc_py.config.schema import Site
 from hcaloc_py.evaluation.metrics import ERROR_COLUMNS, POSITION_COLUMNS
 from hcaloc_py.evaluation.truth import Columns, array_position
 from hcaloc_py.inference.estimates import Estimates, Status
@@ -20,13 +20,13 @@ def estimate_columns(estimates: Estimates) -> Columns:
     }
 
 
-def track_columns(config: Config, times_s: np.ndarray, estimates: Estimates) -> Columns:
+def track_columns(site: Site, times_s: np.ndarray, estimates: Estimates) -> Columns:
     """Only a row whose status is `ok` has a position."""
     columns = {"time_s": times_s} | estimate_columns(estimates)
     for name in (*POSITION_COLUMNS, *ERROR_COLUMNS):
         columns[name] = np.where(estimates.status == Status.OK, columns[name], np.nan)
     columns["fit"] = np.where(estimates.status == Status.NO_SOURCE, np.nan, estimates.fit)
-    azimuth_deg, shape, array = columns["azimuth_deg"], config.array_shape, config.array
+    azimuth_deg, shape, array = columns["azimuth_deg"], site.array_shape, site.array
     lead_deg = np.where(np.isnan(azimuth_deg), np.nan, estimates.lead_deg)
     columns["lead_deg"] = lead_deg
     bearings = {"": azimuth_deg + lead_deg}

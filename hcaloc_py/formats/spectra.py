@@ -33,6 +33,7 @@ _FREQUENCY_TOLERANCE = 0.001
 class StoredSpectra:
     values: np.ndarray  # (frame, frequency, sensor, snapshot), or (frame, frequency, sensor, sensor)
     chosen: np.ndarray  # each tone's index along `frequency`
+    frequencies_hz: np.ndarray  # the file's own, of each tone
     is_covariance: bool
     is_series: bool  # of single snapshots, which are to be windowed
     times_s: np.ndarray | None
@@ -100,6 +101,7 @@ def _spectra(path: Path, found: dict[str, Any], tones_hz: np.ndarray) -> StoredS
     return StoredSpectra(
         values.reshape(shape[0], len(kept), *shape[2:]),
         chosen,
+        vectors["frequencies_hz"][kept][chosen],
         is_covariance,
         # Each of SAGA's vectors is of its own range.
         not is_covariance and shape[3] == 1 and path.suffix.lower() != DATA_SUFFIX,

@@ -5,7 +5,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from hcaloc_py.config.schema import Config
+from hcaloc_py.config.schema import Site
 from hcaloc_py.errors import HcalocError
 
 _log = logging.getLogger(__name__)
@@ -42,8 +42,8 @@ def clipped(frame: np.ndarray) -> np.ndarray:
 class Channels:
     """Maps one recording's channels to sensors, and names each faulty one once."""
 
-    def __init__(self, config: Config, count: int, name: str) -> None:
-        settings, sensors = config.recording, config.array.count
+    def __init__(self, site: Site, count: int, name: str) -> None:
+        settings, sensors = site.recording, site.array.count
         if settings.channels is None and count != sensors:
             raise HcalocError(
                 f"{name} has {count} channels, and the array has {sensors} sensors. Give the model of this array, "

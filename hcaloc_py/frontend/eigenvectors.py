@@ -5,17 +5,14 @@ from functools import cached_property
 import numpy as np
 
 from hcaloc_py.config.geometry import SOUND_M_S
-from hcaloc_py.config.schema import Config
+from hcaloc_py.config.schema import Paper, Site
 from hcaloc_py.frontend import small_eigh
-from hcaloc_py.frontend.snapshots import Snapshots
-from hcaloc_py.propagation.field import along_and_across, phasor
+from hcaloc_py.numerics import hermitian, phasor
+from hcaloc_py.observation import Observation
+from hcaloc_py.propagation.field import along_and_across
 
 _BYTES_AT_ONCE = 6_000_000  # of snapshots: enough to hide the cost of NumPy calls, and within the cache
 _TINY = np.finfo(np.float32).tiny
-
-
-def hermitian(matrices: np.ndarray) -> np.ndarray:
-    return matrices.conj().swapaxes(-1, -2)
 
 
 def leading_eigenvectors(values: np.ndarray, count: int) -> np.ndarray:
@@ -41,10 +38,10 @@ def leading_eigenvectors(values: np.ndarray, count: int) -> np.ndarray:
     return vectors.reshape(*batch, count, sensors)
 
 
-def plane_waves(config: Config, azimuth_deg: np.ndarray) -> np.ndarray:
+def plane_waves(site: Site, azimuth_deg: np.ndarray) -> np.ndarray:
     """(frequency, sensor, bearing): conjugate plane waves at the water's fastest speed, real at the centre."""
-    wavenumbers = 2 * np.pi * config.signal.tones_hz / max(speed for _, speed in config.ocean.sound_speed)
-    along_m, _ = along_and_across(config.array.offsets_m, azimuth_deg)
+    wavenumbers = 2 * np.pi * site.signal.tones_hz / max(speed for _, speed in site.ocean.sound_speed)
+    along_m, _ = along_and_across(site.array.offsets_m, azimuth_deg)
     return phasor(-wavenumbers[:, None, None] * np.ascontiguousarray(along_m.T))
 
 
@@ -55,22 +52,22 @@ class PaperFeatures:
     where the frame's first eigenvectors are strongest, which puts phase zero at the array's centre.
     """
 
-    def __init__(self, config: Config) -> None:
-        self.eigenvectors = config.paper.eigenvectors
-        self.references = np.eye(config.array.count, 1, dtype=np.complex64)[None]
-        if config.paper.phase == "centre":
-            wavelengths = np.hypot(*config.array.offsets_m.T).max() * config.signal.tones_hz[-1] / SOUND_M_S
+    def __init__(self, site: Site, settings: Paper) -> None:
+        self.eigenvectors = settings.eigenvectors
+        self.references = np.eye(site.array.count, 1, dtype=np.complex64)[None]
+        if settings.phase == "centre":
+            wavelengths = np.hypot(*site.array.offsets_m.T).max() * site.signal.tones_hz[-1] / SOUND_M_S
             bearings = 360 * int(wavelengths / 15 + 1)  # at least two to a beamwidth
-            self.references = plane_waves(config, np.arange(bearings) * 360 / bearings)
+            self.references = plane_waves(site, np.arange(bearings) * 360 / bearings)
 
-    def __call__(self, snapshots: Snapshots) -> np.ndarray:
+    def __call__(self, observation: Observation) -> np.ndarray:
         """(estimate, frequency x eigenvector x 2 x sensor): real parts, then imaginary parts (Eq. 5)."""
-        _, frequencies, sensors, _ = snapshots.values.shape
-        features = np.empty((snapshots.estimates, frequencies, self.eigenvectors, 2, sensors), np.float32)
-        step = max(1, _BYTES_AT_ONCE // (snapshots.values[0].nbytes * snapshots.span))
+        _, frequencies, sensors, _ = observation.values.shape
+        features = np.empty((observation.estimates, frequencies, self.eigenvectors, 2, sensors), np.float32)
+        step = max(1, _BYTES_AT_ONCE // (observation.values[0].nbytes * observation.span))
         for start in range(0, len(features), step):
             rows = slice(start, start + step)
-            vectors = self._turned(leading_eigenvectors(snapshots.windows(rows), self.eigenvectors))
+            vectors = self._turned(leading_eigenvectors(observation.windows(rows), self.eigenvectors))
             features[rows, :, :, 0], features[rows, :, :, 1] = vectors.real, vectors.imag
         return features.reshape(len(features), -1)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hcaloc_py.config.schema import Config
+from hcaloc_py.config.schema import Site
 from hcaloc_py.cores import core_count, in_order
 from hcaloc_py.errors import HcalocError
 from hcaloc_py.formats.audio import SoundFile, open_sound
@@ -19,8 +19,8 @@ from hcaloc_py.formats.timeline import Skip, lay_out
 from hcaloc_py.formats.times import parse_time
 from hcaloc_py.frontend import spectra
 from hcaloc_py.frontend.recording import SoundRecording
-from hcaloc_py.frontend.snapshots import Block, jumps
 from hcaloc_py.kaldi.archives import read_pairs
+from hcaloc_py.observation import Block, jumps
 
 _log = logging.getLogger(__name__)
 
@@ -86,7 +86,7 @@ def files_read(paths: Sequence[Path]) -> list[Path]:
 
 
 def open_recordings(
-    paths: Sequence[Path], config: Config, reading: Reading | None = None, skip: Skip = refuse
+    paths: Sequence[Path], site: Site, reading: Reading | None = None, skip: Skip = refuse
 ) -> dict[str, Recording]:
     """Sound files make one recording, whose name is empty. Each line of a wav.scp is one, named by its key.
 
@@ -96,28 +96,30 @@ def open_recordings(
     if not paths:
         raise HcalocError("no recording was given.")
     for path in paths:
+        if path.is_dir():
+            raise HcalocError(f"{path} is a folder. Give its files, as {path}/*.wav.")
         if not path.is_file():
             raise HcalocError(f"{path}: there is no such file. Check the path.")
     apart = [path for path in paths if path.suffix.lower() in (".scp", *spectra.SUFFIXES)]
     if apart and len(paths) > 1:
         raise HcalocError(f"{apart[0]} cannot be joined to other files. Give it alone.")
     if apart and paths[0].suffix.lower() != ".scp":
-        return {"": Recording(spectra.SpectraRecording(paths[0], config), reading.start_time)}
+        return {"": Recording(spectra.SpectraRecording(paths[0], site), reading.start_time)}
 
     listed = read_wav_scp(paths[0]) if apart else {}
-    files, start = _sound_files(list(listed.values()) or paths, config, reading), reading.start_time
+    files, start = _sound_files(list(listed.values()) or paths, site, reading), reading.start_time
     stamped = list(zip(files, stamps_of(files, reading.time_pattern, start.year if start else None)))
     # --start sets the first file's clock right, and so those of the others.
     first = min((stamp.time for _, stamp in stamped if stamp), default=None)
-    needed = max(config.recording.channels or [config.array.count])
+    needed = max(site.recording.channels or [site.array.count])
 
     def recording(own: list[Stamped]) -> Recording:
-        timeline = lay_out(takes_of(own, needed, config.recording.channels is not None), skip)
+        timeline = lay_out(takes_of(own, needed, site.recording.channels is not None), skip)
         if start and first and timeline.origin:
-            return Recording(SoundRecording(timeline, config, skip), start + (timeline.origin - first))
+            return Recording(SoundRecording(timeline, site, skip), start + (timeline.origin - first))
         if timeline.origin and not timeline.dated:
-            _log.warning("%s: its time lacks the year or the day. Give --start for clock times", timeline.name)
-        return Recording(SoundRecording(timeline, config, skip), start or (timeline.origin if timeline.dated else None))
+            _log.warning("%s: its time lacks a sure year or day. Give --start or --time-pattern", timeline.name)
+        return Recording(SoundRecording(timeline, site, skip), start or (timeline.origin if timeline.dated else None))
 
     if not listed or (len(files) >= needed and max(file.channels for file in files) == 1):
         twice, count = Counter(file.path.resolve() for file in files).most_common(1)[0]
@@ -135,11 +137,11 @@ def open_recordings(
     return recordings
 
 
-def _sound_files(paths: Sequence[Path], config: Config, reading: Reading) -> list[SoundFile]:
+def _sound_files(paths: Sequence[Path], site: Site, reading: Reading) -> list[SoundFile]:
     given_hz = reading.sample_rate_hz
     if given_hz is not None and not 0 < given_hz < np.inf:
         raise HcalocError(f"--sample-rate-hz {given_hz}: give a rate above zero.")
-    files = list(in_order(lambda path: open_sound(path, given_hz, config.signal.sample_rate_hz), paths, core_count()))
+    files = list(in_order(lambda path: open_sound(path, given_hz, site.signal.sample_rate_hz), paths, core_count()))
     sio = [file for file in files if file.kind.startswith("SIO")]
     if sio and not given_hz:
         message = "%s: SIO states no rate, and %g Hz is taken. If that is wrong, give --sample-rate-hz"

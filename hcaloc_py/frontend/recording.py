@@ -8,13 +8,13 @@ import numpy as np
 from scipy import fft
 
 from hcaloc_py.config.geometry import SOUND_M_S
-from hcaloc_py.config.schema import Config
+from hcaloc_py.config.schema import Site
 from hcaloc_py.cores import core_count, in_order
 from hcaloc_py.errors import HcalocError
 from hcaloc_py.formats.timeline import Run, Skip, Timeline, Unreadable, note_some
 from hcaloc_py.frontend.channels import Channels, clipped
-from hcaloc_py.frontend.snapshots import Block, Snapshots, block_plan
 from hcaloc_py.frontend.tones import ToneFollower
+from hcaloc_py.observation import Block, Observation, block_plan
 
 _MAX_FRAME_BYTES = 4e9
 _FRAMES_BYTES = 2e8  # of the frames that are being transformed at once
@@ -23,16 +23,17 @@ _LEVEL_BINS = 128
 
 
 class SoundRecording:
-    def __init__(self, timeline: Timeline, config: Config, skip: Skip) -> None:
-        self.timeline, self.skip, self.span = timeline, skip, config.signal.snapshots
-        self.channels = Channels(config, timeline.channels, timeline.name)
-        top_hz = config.signal.tones_hz[-1] * (1 + config.top_speed_m_s / SOUND_M_S)
+    def __init__(self, timeline: Timeline, site: Site, skip: Skip) -> None:
+        self.frequencies_hz = site.signal.tones_hz
+        self.timeline, self.skip, self.span = timeline, skip, site.signal.snapshots
+        self.channels = Channels(site, timeline.channels, timeline.name)
+        top_hz = site.signal.tones_hz[-1] * (1 + site.top_speed_m_s / SOUND_M_S)
         if timeline.rate_hz <= 2 * top_hz:
             raise HcalocError(
                 f"{timeline.name} is sampled at {timeline.rate_hz:g} Hz, too low a rate for a band that reaches "
                 f"{top_hz:.0f} Hz. Give a recording at over {2 * top_hz:.0f} Hz, or a model of lower frequencies."
             )
-        self.length = round(config.signal.frame_s * timeline.rate_hz)
+        self.length = round(site.signal.frame_s * timeline.rate_hz)
         self.fft_length = fft.next_fast_len(self.length)  # a large prime factor would be several times as slow
         self.step_s = self.length / timeline.rate_hz
         windows, window_s = [self._windows(run) for run in timeline.runs], self.span * self.step_s
@@ -55,7 +56,7 @@ class SoundRecording:
             raise HcalocError(
                 f"{timeline.name}: one frame is over {_MAX_FRAME_BYTES / 1e9:g} GB. Lower the sample rate."
             )
-        self.follower = ToneFollower(config, self.fft_length / timeline.rate_hz, self.length // 2)
+        self.follower = ToneFollower(site, self.fft_length / timeline.rate_hz, self.length // 2)
 
     def _windows(self, run: Run) -> int:
         return max(0, run.samples // self.length - self.span + 1)
@@ -101,6 +102,7 @@ class SoundRecording:
                 held.popleft()
             bins, levels, clips = map(np.array, zip(*held))
             dead = self.channels.screen(bins, levels, clips)
-            values = self.follower.snapshots(bins / abs(bins).max()) if bins.any() else bins[..., :1]
-            snapshots = Snapshots(values, values.shape[3], self.span, dead, measured=True)
-            yield Block(snapshots, run.start_s + (np.array(span) + 0.5) * self.step_s, keep)
+            values, shifts = self.follower.snapshots(bins / abs(bins).max()) if bins.any() else (bins[..., :1], None)
+            times_s = run.start_s + (np.array(span) + 0.5) * self.step_s
+            layout = values.shape[3], self.frequencies_hz, times_s, self.step_s, self.span
+            yield Block(Observation(values, *layout, dead, shifts, broadband=shifts is None), keep)

@@ -1,42 +1,48 @@
-"""What every physical estimator first works out from a run of snapshots."""
+"""What every physical estimator first works out from an observation."""
 
-from functools import cached_property
+from dataclasses import dataclass
 
 import numpy as np
 
-from hcaloc_py.config.schema import Config
-from hcaloc_py.frontend.bearing import BearingScan
-from hcaloc_py.frontend.conditioning import Levels, conditioned, measure_levels, search_columns
-from hcaloc_py.frontend.snapshots import Snapshots
-from hcaloc_py.frontend.steered import steered_features
+from hcaloc_py.config.schema import Site
+from hcaloc_py.frontend.bearing import Bearings, BearingScan, Scan
+from hcaloc_py.frontend.conditioning import conditioned, search_columns
 from hcaloc_py.frontend.steering import Steering
 from hcaloc_py.frontend.windows import Windows
+from hcaloc_py.observation import Observation
 from hcaloc_py.propagation.waveguide import Waveguide
 
-
-def bearing_scan(config: Config, waveguide: Waveguide) -> BearingScan:
-    step_km = config.top_speed_m_s * config.signal.frame_s / 1000
-    return BearingScan(Steering(config, waveguide), np.degrees(step_km / config.source.range_km[0]))
+_MIRROR_SHARE = 0.85  # a second peak of the scan that is this high may be a mirror image or a grating lobe
 
 
+def bearing_scan(site: Site, waveguide: Waveguide) -> BearingScan:
+    return BearingScan(Steering(site, waveguide), np.degrees(site.top_speed_m_s / 1000 / site.source.range_km[0]))
+
+
+@dataclass(frozen=True)
 class Scene:
-    def __init__(self, scan: BearingScan, snapshots: Snapshots) -> None:
-        self.steering = scan.steering
-        self.snapshots = conditioned(snapshots)
-        self.windows = Windows.of_estimates(snapshots)
-        self.columns = search_columns(self.snapshots.values)
-        self.bearings = scan.find(self.columns, snapshots.span)
+    observation: Observation  # conditioned
+    windows: Windows
+    scan: Scan
+    columns: np.ndarray  # (frame, frequency, sensor, column): what searches beamform
+    sharp: bool = False  # searches take -log(1 - B) of each beam power B, as MVDR and MUSIC do
 
-    @cached_property
-    def levels(self) -> Levels:
-        return measure_levels(self.steering, self.snapshots, self.bearings.azimuth_deg, self.bearings.range_km)
+    @classmethod
+    def of(cls, scan: BearingScan, observation: Observation) -> "Scene":
+        observation = conditioned(observation)
+        columns = search_columns(observation.values)
+        found = scan.find(columns, observation.step_s, observation.span)
+        return cls(observation, Windows.of_estimates(observation), found, columns)
 
-    def steered_features(self) -> np.ndarray:
-        return steered_features(self.steering, self.snapshots.values, self.bearings)
+    @property
+    def bearings(self) -> Bearings:
+        return self.scan.best
 
-    def window_bearings(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each window's bearing and its rate a frame. An even window's centre lies between two frames."""
-        span = self.snapshots.span
-        frame = np.arange(self.snapshots.estimates) + span // 2
-        rate_deg = self.bearings.rate_deg[frame]
-        return self.bearings.azimuth_deg[frame] + rate_deg * ((span - 1) / 2 - span // 2), rate_deg
+    @property
+    def two_bearings(self) -> np.ndarray:
+        """(window,)"""
+        return self.scan.second_peak[self.observation.span // 2 :][: self.observation.estimates] > _MIRROR_SHARE
+
+    def other_bearings(self, frame: int) -> np.ndarray:
+        others = self.scan.others[frame]
+        return others[np.isfinite(others[:, 0])]

@@ -5,42 +5,43 @@ from pathlib import Path
 
 import numpy as np
 
-from hcaloc_py.config.schema import Config
+from hcaloc_py.config.schema import Site
 from hcaloc_py.errors import HcalocError
 from hcaloc_py.formats.spectra import SUFFIXES as SUFFIXES
 from hcaloc_py.formats.spectra import read_spectra
 from hcaloc_py.frontend.channels import Channels
-from hcaloc_py.frontend.snapshots import Block, Snapshots, block_plan, jumps
+from hcaloc_py.observation import Block, Observation, block_plan, jumps
 
 _RANK_TOLERANCE = 1e-6
 _LONGEST_STEP_M = 200  # frames between which a source can move farther are located one by one
 
 
 class SpectraRecording:
-    def __init__(self, path: Path, config: Config) -> None:
-        stored, self.path = read_spectra(path, config.signal.tones_hz), path
+    def __init__(self, path: Path, site: Site) -> None:
+        stored, self.path = read_spectra(path, site.signal.tones_hz), path
         self.data, self.chosen, self.is_covariance = stored.values, stored.chosen, stored.is_covariance
-        self.channels = Channels(config, self.data.shape[2], str(path))
+        self.frequencies_hz = stored.frequencies_hz
+        self.channels = Channels(site, self.data.shape[2], str(path))
 
-        self.span = min(config.signal.snapshots, len(self.data)) if stored.is_series else 1
-        self.count = (stored.snapshots or self._snapshot_count(config)) if self.is_covariance else self.data.shape[3]
-        usual_s = (np.arange(len(self.data)) + 0.5) * config.signal.frame_s
+        self.span = min(site.signal.snapshots, len(self.data)) if stored.is_series else 1
+        self.count = (stored.snapshots or self._snapshot_count(site)) if self.is_covariance else self.data.shape[3]
+        usual_s = (np.arange(len(self.data)) + 0.5) * site.signal.frame_s
         self.times_s = usual_s if stored.times_s is None else stored.times_s
         steps = np.diff(self.times_s)
         if len(self.times_s) != len(self.data) or not ((steps > 0).all() and np.isfinite(self.times_s).all()):
             raise HcalocError(f"{path}: time_s must rise, and have one value for each of the {len(self.data)} frames.")
-        self.step_s = float(np.median(steps)) if len(steps) else config.signal.frame_s
-        far_apart = self.step_s * config.top_speed_m_s > _LONGEST_STEP_M
+        self.step_s = float(np.median(steps)) if len(steps) else site.signal.frame_s
+        far_apart = self.step_s * site.top_speed_m_s > _LONGEST_STEP_M
         broken = far_apart | jumps(self.times_s, self.step_s)
         self.breaks = np.flatnonzero(broken) + 1
-        self.step_s = config.signal.frame_s if broken.all() else float(steps[~broken].mean())
+        self.step_s = site.signal.frame_s if broken.all() else float(steps[~broken].mean())
 
-    def _snapshot_count(self, config: Config) -> int:
+    def _snapshot_count(self, site: Site) -> int:
         """The rank if that shows it, or else the config's."""
         matrices = np.nan_to_num(self.data[0, self.chosen], posinf=0, neginf=0)
         rank = np.linalg.matrix_rank(matrices, hermitian=True, rtol=_RANK_TOLERANCE).max()
         full = np.count_nonzero(np.einsum("fkk->k", matrices))
-        return int(rank if 0 < rank < full else max(rank, config.signal.snapshots))
+        return int(rank if 0 < rank < full else max(rank, site.signal.snapshots))
 
     def _factored(self, covariance: np.ndarray) -> np.ndarray:
         """Snapshots that have this covariance."""
@@ -68,4 +69,5 @@ class SpectraRecording:
                 levels = np.where(finite, power.mean(axis=(0, 1)), np.nan)
                 dead = self.channels.screen(values, levels, np.zeros(levels.shape, bool))
                 values = (values / (abs(values).max() or 1)).astype(np.complex64)
-                yield Block(Snapshots(values, self.count, span, dead, measured=True), self.times_s[run[frames]], keep)
+                layout = self.count, self.frequencies_hz, self.times_s[run[frames]], self.step_s, span
+                yield Block(Observation(values, *layout, dead), keep)

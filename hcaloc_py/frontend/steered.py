@@ -3,13 +3,13 @@
 import numpy as np
 
 from hcaloc_py.frontend.bearing import Bearings
-from hcaloc_py.frontend.conditioning import FRAMES_AT_ONCE, TINY
-from hcaloc_py.frontend.eigenvectors import hermitian
-from hcaloc_py.frontend.snapshots import CONTEXT
 from hcaloc_py.frontend.steering import Steering
 from hcaloc_py.frontend.windows import Windows
+from hcaloc_py.numerics import TINY, hermitian
+from hcaloc_py.observation import CONTEXT
 from hcaloc_py.propagation.field import along_and_across
 
+_FRAMES_AT_ONCE = 32
 _MAX_BEAMS = 12
 _WEAK_BEAM_SHARE = 0.01
 
@@ -61,8 +61,8 @@ def steered_features(steering: Steering, values: np.ndarray, bearings: Bearings)
     """(frame, dimension): each frame's features, pooled over its five frames along its bearing line."""
     windows = Windows.round_frames(len(values), CONTEXT)
     features = []
-    for start in range(0, len(values), FRAMES_AT_ONCE):
-        rows = slice(start, start + FRAMES_AT_ONCE)
+    for start in range(0, len(values), _FRAMES_AT_ONCE):
+        rows = slice(start, start + _FRAMES_AT_ONCE)
         block, (azimuth_deg, rate_deg, range_km) = windows.select(rows), (part[rows] for part in bearings)
         members = [
             beam_statistics(steering, values[frames] * present[:, None, None, None], azimuth, range_km)

@@ -1,12 +1,12 @@
 """Beams that point the array at a bearing: one for each mode, and a few that span what those can hear."""
 
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
-from hcaloc_py.config.schema import Config
-from hcaloc_py.frontend.eigenvectors import hermitian
-from hcaloc_py.propagation.field import along_and_across, phasor
+from hcaloc_py.config.schema import Site
+from hcaloc_py.numerics import hermitian, phasor
+from hcaloc_py.propagation.field import along_and_across
 from hcaloc_py.propagation.waveguide import Waveguide
 
 _NEGLECTED_MODE_POWER = 1e-3
@@ -17,13 +17,13 @@ _ZONE_PHASE = 2.0  # radians of wavefront curvature, at the array's edge, from o
 class Steering:
     """All in the nominal ocean. `radius_m` is zero for a vertical array, which has no bearing."""
 
-    def __init__(self, config: Config, waveguide: Waveguide) -> None:
-        self.offsets_m = config.array.offsets_m
-        near_km, far_km = config.source.range_km
-        self.waveguide = waveguide.nominal().audible(config.source, _NEGLECTED_MODE_POWER)
+    def __init__(self, site: Site, waveguide: Waveguide) -> None:
+        self.offsets_m = site.array.offsets_m
+        near_km, far_km = site.source.range_km
+        self.waveguide = waveguide.nominal().audible(site.source, _NEGLECTED_MODE_POWER)
         self.wavenumbers = self.waveguide.wavenumbers[0].real.astype(np.float32)
-        self.mode_powers = self.waveguide.mode_powers(config.source)
-        self.shape = config.array_shape
+        self.mode_powers = self.waveguide.mode_powers(site.source)
+        self.shape = site.array_shape
         self.radius_m = 0.0 if self.shape.vertical else float(np.hypot(*self.offsets_m.T).max())
         self.top_wavenumber = float(self.wavenumbers.max())
 
@@ -31,19 +31,18 @@ class Steering:
         bending = self.top_wavenumber * self.radius_m**2 / 2000 * (1 / near_km - 1 / far_km)
         edges = np.linspace(1 / near_km, 1 / far_km, max(1, int(np.ceil(bending / _ZONE_PHASE))) + 1)
         self.zones_km = 2 / (edges[1:] + edges[:-1])
+        self._spectrum = cache(self._modal_spectrum)
 
     @property
     def bearing_cells(self) -> int:
         """This many bearings hold all the detail of a beam pattern, which has 2kR harmonics."""
         return 2 * int(np.ceil(2 * self.top_wavenumber * self.radius_m)) + 16 if self.radius_m else 1
 
-    def mode_beams(
-        self, azimuth_deg: np.ndarray, range_km: np.ndarray, stretch: float | np.ndarray = 0.0
-    ) -> np.ndarray:
+    def mode_beams(self, azimuth_deg: np.ndarray, range_km: np.ndarray, doppler: float = 0.0) -> np.ndarray:
         """(point, frequency, mode, sensor): the conjugate of each mode's wavefront across the array."""
         along, across = along_and_across(self.offsets_m, azimuth_deg)
         range_m = 1000 * range_km[:, None]
-        extra_m = (np.hypot(range_m - along, across) - range_m) * (1 + np.reshape(stretch, (-1, 1)))
+        extra_m = (np.hypot(range_m - along, across) - range_m) * (1 + doppler)
         extra_m = extra_m.astype(np.float32)[:, None]
         shapes = self.waveguide.receiver_shapes[0]
         beams = np.zeros((len(extra_m), *shapes.shape[:2], len(self.offsets_m)), np.complex64)
@@ -51,29 +50,53 @@ class Steering:
             beams[:, f, :modes] = phasor(self.wavenumbers[f, :modes, None] * extra_m) * shapes[f, :modes]
         return beams
 
+    def _wavefronts(self, azimuth_deg: float) -> np.ndarray:
+        return self.mode_beams(np.array([azimuth_deg]), np.array([np.median(self.zones_km)]))[0].astype(complex)
+
     @cached_property
-    def _overlaps(self) -> np.ndarray:
-        """(bearing, frequency, mode, mode), over a spread of bearings."""
-        bearings = np.arange(0.5, 360, 360 / 37)
-        beams = self.mode_beams(bearings, np.full(len(bearings), np.median(self.zones_km))).astype(complex)
-        return beams @ hermitian(beams)
+    def _overlaps(self) -> tuple[np.ndarray, float]:
+        """The mean (frequency, mode, mode) overlap of the wavefronts over a spread of bearings, and its mean square."""
+        bearings, mean, square = np.arange(0.5, 360, 360 / 37), np.zeros((1, 1, 1)), 0.0
+        for beams in map(self._wavefronts, bearings):
+            overlaps = beams @ hermitian(beams)
+            mean, square = mean + overlaps / len(bearings), square + np.vdot(overlaps, overlaps).real / len(bearings)
+        return mean, square
 
     @cached_property
     def isotropic(self) -> bool:
         """Whether the array tells modes apart equally well at every bearing, as a dense ring does."""
-        mean = self._overlaps.mean(axis=0)
-        return bool(np.linalg.norm(self._overlaps - mean) < 0.05 * np.linalg.norm(self._overlaps))
+        mean, square = self._overlaps
+        return bool(square - np.vdot(mean, mean).real < 0.05**2 * square)
+
+    @property
+    def ring_like(self) -> bool:
+        """Whether no change of the modes' amplitudes can turn its beam. A leaning line is isotropic, and not this."""
+        return self.isotropic and self.shape.axis_deg is None and self.waveguide.receiver_shapes.shape[-1] == 1
+
+    def _modal_spectrum(self, azimuth_deg: float) -> np.ndarray:
+        beams = self._wavefronts(azimuth_deg)
+        beams *= np.sqrt(self.mode_powers / (np.vecdot(beams, beams).real + 1e-60))[..., None]
+        return np.linalg.svdvals(beams) ** 2
+
+    def modal_spectra(self, azimuth_deg: np.ndarray) -> np.ndarray:
+        """(bearing, frequency, direction): the principal shares of a field whose modes have random amplitudes."""
+        return np.array([self._spectrum(each) for each in np.rint(azimuth_deg) % 360 * (not self.isotropic)])
+
+    def modal_dimensions(self, azimuth_deg: np.ndarray) -> np.ndarray:
+        """(bearing,): how many complex dimensions such a field has off any one replica, over all frequencies."""
+        effective = 1 / np.sum(self.modal_spectra(azimuth_deg) ** 2, axis=2)
+        return np.maximum(effective - 1, 0.1).sum(axis=1)
 
     @cached_property
     def _principal(self) -> tuple[np.ndarray, np.ndarray]:
-        gram = self._overlaps.mean(axis=0).real
+        gram = self._overlaps[0].real
         sizes = np.einsum("fmm->fm", gram)
         weights = np.sqrt(self.mode_powers / np.where(sizes > 0, sizes, np.inf))
         powers, vectors = np.linalg.eigh(weights[:, :, None] * gram * weights[:, None])
         powers, vectors = powers[:, ::-1].clip(1e-30), vectors.swapaxes(1, 2)[:, ::-1]
         vectors = vectors * np.sign(np.take_along_axis(vectors, abs(vectors).argmax(axis=2)[..., None], 2))
         keep = powers[:, ::-1].cumsum(axis=1)[:, ::-1] > _NEGLECTED_BEAM_POWER
-        keep[:, 2 * len(self.offsets_m) // 3 :] = False  # what the beams leave out measures the noise
+        keep[:, 2 * len(self.offsets_m) // 3 :] = False  # more would take in most of the noise
         mixing = vectors * weights[:, None] * (keep / np.sqrt(powers))[..., None]
         count = keep.sum(axis=1).max()
         return (powers * keep)[:, :count], mixing[:, :count].astype(np.float32)

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.ndimage import uniform_filter1d
 
 from hcaloc_py.config.geometry import SOUND_M_S
-from hcaloc_py.config.schema import Config
+from hcaloc_py.config.schema import Site
 
 CLOCK_ERROR = 0.001  # relative error that a recording may have from its clock, or from an offset in sound speed
 
@@ -17,29 +17,30 @@ _MAX_SIDE_BINS = 7
 
 
 class ToneFollower:
-    def __init__(self, config: Config, frame_s: float, top_bin: int) -> None:
-        self.spectrum = config.recording.spectrum
-        self.centres = config.signal.tones_hz * frame_s  # in bins
-        self.top_shift = config.top_speed_m_s / SOUND_M_S + CLOCK_ERROR
+    def __init__(self, site: Site, frame_s: float, top_bin: int) -> None:
+        self.spectrum = site.recording.spectrum
+        self.centres = site.signal.tones_hz * frame_s  # in bins
+        self.top_shift = site.top_speed_m_s / SOUND_M_S + CLOCK_ERROR
         self.reach = int(np.ceil(self.top_shift * self.centres[-1])) + _SPARE_BINS
         self.bins = np.rint(self.centres).astype(int)[:, None] + np.arange(-self.reach, self.reach + 1)
         self.bins = self.bins.clip(1, top_bin)
 
         # Sound takes this long to cross half the array, and its modes to arrive: each blurs the field over frequency.
-        spread_s = max(np.hypot(*config.array.offsets_m.T).max() / SOUND_M_S, 0.008 * config.source.range_km[1])
+        spread_s = max(np.hypot(*site.array.offsets_m.T).max() / SOUND_M_S, 0.008 * site.source.range_km[1])
         apart = np.diff(np.rint(self.centres)).min(initial=np.inf)
         self.side = int(min(_EDGE_RADIANS * frame_s / (2 * np.pi * spread_s), (apart - 1) / 2, _MAX_SIDE_BINS))
 
-    def snapshots(self, bins: np.ndarray) -> np.ndarray:
-        """(frame, frequency, sensor, snapshot) from (frame, frequency, sensor, bin).
+    def snapshots(self, bins: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        """(frame, frequency, sensor, snapshot) from (frame, frequency, sensor, bin), and the tones' relative shifts.
 
-        A tone gives one snapshot a frame. A broadband source gives one in each neighbouring bin.
+        A tone gives one snapshot a frame. A broadband source gives one in each neighbouring bin, and has no shift.
         """
         if self.spectrum != "broadband":
             places, sigmas = self._follow(bins)
             if self.spectrum == "tones" or sigmas > _TONAL_SIGMAS:
-                return bins @ self._kernels(places)[..., None]
-        return bins @ self._kernels(np.arange(-self.side, self.side + 1)[:, None] + self.centres).transpose(1, 2, 0)
+                return bins @ self._kernels(places)[..., None], np.median(places / self.centres, axis=1) - 1
+        beside = self._kernels(np.arange(-self.side, self.side + 1)[:, None] + self.centres)
+        return bins @ beside.transpose(1, 2, 0), None
 
     def _kernels(self, places: np.ndarray) -> np.ndarray:
         """(..., frequency, bin): weights that give the spectrum between bins, at (..., frequency) places."""

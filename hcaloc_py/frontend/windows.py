@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hcaloc_py.frontend.snapshots import CONTEXT, Snapshots
+from hcaloc_py.observation import CONTEXT, Observation
 
 
 @dataclass(frozen=True)
@@ -12,11 +12,11 @@ class Windows:
     first: np.ndarray  # (window,): each one's first frame, which may lie before frame 0
     length: int
     frame_count: int
-    stride: int = 1  # 2 keeps only every other member, from the second on
+    stride: int = 1  # keeps only one member in so many
 
     @classmethod
-    def of_estimates(cls, snapshots: Snapshots) -> "Windows":
-        return cls(np.arange(snapshots.estimates) - CONTEXT, snapshots.span + 2 * CONTEXT, len(snapshots.values))
+    def of_estimates(cls, observation: Observation) -> "Windows":
+        return cls(np.arange(observation.estimates) - CONTEXT, observation.span + 2 * CONTEXT, len(observation.values))
 
     @classmethod
     def round_frames(cls, frame_count: int, reach: int) -> "Windows":
@@ -27,7 +27,7 @@ class Windows:
 
     @property
     def members(self) -> np.ndarray:
-        return np.arange(self.stride - 1, self.length, self.stride)
+        return np.arange(self.stride // 2, self.length, self.stride)
 
     @property
     def times(self) -> np.ndarray:

@@ -13,6 +13,7 @@ class Status(IntEnum):
     NO_SOURCE = 1
     POOR_FIT = 2
     OUTSIDE_MODEL = 3
+    AMBIGUOUS = 4
 
 
 @dataclass(frozen=True)

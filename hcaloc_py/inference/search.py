@@ -2,19 +2,19 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
-from hcaloc_py.frontend.bearing import Bearings
-from hcaloc_py.frontend.conditioning import TINY
-from hcaloc_py.frontend.eigenvectors import hermitian
 from hcaloc_py.frontend.steering import Steering
-from hcaloc_py.frontend.windows import Windows, frames_held, line_rates, padded_frames, sum_along_lines
-from hcaloc_py.propagation.field import phasor
+from hcaloc_py.frontend.windows import Windows, line_rates, padded_frames, sum_along_lines
+from hcaloc_py.numerics import TINY, phasor, vertex
 from hcaloc_py.propagation.waveguide import Waveguide
 
 _CELL_RADIANS = 0.55  # RMS change of the modes' relative phases from one cell to the next
+GRID_LOSS = 2 * (_CELL_RADIANS / 2) ** 2  # the most of a peak's height that is lost between cells
 _NORM_STEP_DEG = 3
+_VALUES_AT_ONCE = 2**18  # of one frequency's surfaces, to stay in the cache
 
 
 @dataclass(frozen=True)
@@ -60,12 +60,22 @@ class Grid:
         return self.ranges_km[self.margin : len(self.ranges_km) - self.margin]
 
 
+class Maxima(NamedTuple):
+    """Local maxima of windows' surfaces."""
+
+    window: np.ndarray
+    height: np.ndarray
+    range_km: np.ndarray
+    depth_m: np.ndarray
+    step_m: np.ndarray  # outward, in a frame
+
+
 class Search:
-    """Bartlett surfaces in one ocean. A replica is a vector of mode amplitudes, so bearing costs nothing."""
+    """Ambiguity surfaces in one ocean. A replica is a vector of mode amplitudes, so bearing costs nothing."""
 
     def __init__(self, steering: Steering, waveguide: Waveguide, grid: Grid) -> None:
         self.steering, self.grid = steering, grid
-        shapes = waveguide.shapes_at(grid.depths_m, np.ones((1, 1, 1)))[0][:, 0]
+        shapes = waveguide.nominal_shapes(grid.depths_m)
         self._shapes, self._travel = [], []
         for f, modes in enumerate(steering.waveguide.mode_counts):
             k = waveguide.wavenumbers[0, f, :modes, None]
@@ -75,63 +85,74 @@ class Search:
             exponent = 1000j * (k - k.real[0] - 1j * k.imag.max()).conj() * grid.ranges_km
             self._travel.append((phasor(exponent.imag) * np.exp(exponent.real) / np.sqrt(k.real)).astype(np.complex64))
             self._shapes.append(shapes[:, f, :modes] * overlap.clip(-3, 3))
-        self._weights = lru_cache(8)(self._inverse_norms)
+        self._weights = lru_cache(max(2, 2**22 // (grid.cells * len(self._travel))))(self._inverse_norms)
 
-    def _replicas(self, f: int) -> np.ndarray:
-        """(mode, depth x range), conjugated. They are quicker to make than to fetch from memory."""
-        return (self._shapes[f].T[:, :, None] * self._travel[f][:, None]).reshape(len(self._travel[f]), -1)
+    def _power(self, f: int, modal: np.ndarray) -> np.ndarray:
+        """(frame, depth, range): the squared outputs of unscaled replicas, summed over (frame, mode, column)."""
+        shapes, travel = self._shapes[f], self._travel[f]
+        total = None
+        for column in np.moveaxis(modal[:, : len(travel)], 2, 0):
+            outputs = ((column[:, None] * shapes).reshape(-1, len(travel)) @ travel).view(np.float32)
+            np.square(outputs, out=outputs)
+            total = outputs if total is None else np.add(total, outputs, out=total)
+        assert total is not None
+        return (total[:, ::2] + total[:, 1::2]).reshape(len(modal), len(shapes), -1)
 
     def _inverse_norms(self, azimuth_deg: float, live: tuple[bool, ...]) -> np.ndarray:
         beams = self.steering.mode_beams(np.array([azimuth_deg]), self.steering.zones_km[:1])[0] * live
         norms = []
-        for f, gram in enumerate(beams @ hermitian(beams)):
-            replicas = self._replicas(f)
-            norms.append(np.sum((gram[: len(replicas), : len(replicas)].T @ replicas) * replicas.conj(), axis=0).real)
-        return 1 / np.maximum(norms, 1e-6 * np.max(norms, axis=1, keepdims=True) + TINY)
+        for f, each in enumerate(beams):
+            vectors, sizes, _ = np.linalg.svd(each, full_matrices=False)
+            norms.append(self._power(f, (vectors * sizes)[None, :, sizes > 1e-3 * sizes[0]])[0])
+        return 1 / np.maximum(norms, 1e-6 * np.max(norms, axis=(1, 2), keepdims=True) + TINY)
 
-    def surfaces(self, modal: np.ndarray, azimuth_deg: np.ndarray, live: np.ndarray) -> np.ndarray:
-        """(frame, depth, range): Bartlett power summed over frequencies, from `modal_columns`."""
+    def surfaces(self, modal: np.ndarray, azimuth_deg: np.ndarray, live: np.ndarray, sharp: bool = False) -> np.ndarray:
+        """(frame, depth, range): the beam power B summed over frequencies, or with `sharp`, -log(1 - B).
+
+        `modal` is (frame, frequency, mode, column): columns of at most unit power, projected on each mode.
+        """
         groups = np.rint(azimuth_deg / _NORM_STEP_DEG) * _NORM_STEP_DEG * (not self.steering.isotropic)
-        bearings, group = np.unique(groups, return_inverse=True)
-        weights = [self._weights(bearing, tuple(live)) for bearing in bearings]
-        total = np.zeros((len(modal), weights[0].shape[1]), np.float32)
-        for f, travel in enumerate(self._travel):
-            replicas, summed = self._replicas(f), np.zeros((len(total), 2 * total.shape[1]), np.float32)
-            for column in range(modal.shape[3]):
-                outputs = (np.ascontiguousarray(modal[:, f, : len(travel), column]) @ replicas).view(np.float32)
-                summed += np.square(outputs, out=outputs)
-            weight = weights[0][f] if len(weights) == 1 else np.array([each[f] for each in weights])[group]
-            total += (summed[:, ::2] + summed[:, 1::2]) * weight
-        return total.reshape(len(modal), len(self.grid.depths_m), -1)
+        total = np.zeros((len(modal), len(self.grid.depths_m), len(self.grid.ranges_km)), np.float32)
+        most, starts = max(1, _VALUES_AT_ONCE // self.grid.cells), np.flatnonzero(np.diff(groups, prepend=np.nan))
+        for start, stop in zip(starts, [*starts[1:], len(modal)]):
+            weights = self._weights(groups[start], tuple(live))
+            for frames in (slice(first, min(first + most, stop)) for first in range(start, stop, most)):
+                for f, weight in enumerate(weights):
+                    beam = self._power(f, modal[frames, f])
+                    beam *= weight
+                    # The grid cannot resolve a peak that is sharper than its own loss.
+                    total[frames] += -np.log(np.maximum(1 - beam, GRID_LOSS / 3)) if sharp else beam
+        return total
 
-    def profiles(self, modal: np.ndarray, bearings: Bearings, live: np.ndarray, windows: Windows) -> np.ndarray:
-        """(3, window, range): at each range the best power, and the depth (m) and rate (m a frame) that give it.
+    def maxima(self, surfaces: np.ndarray, windows: Windows, floor: np.ndarray, share: float) -> Maxima:
+        """Those that stand at least `share` as high over `floor` as their window's highest.
 
-        The windows are consecutive, and `modal` holds just their frames.
+        The windows are consecutive, and `surfaces` holds just their frames.
         """
         grid = self.grid
-        surfaces = self.surfaces(modal, bearings.azimuth_deg[frames_held(windows)], live)
-        surfaces = padded_frames(surfaces, windows)
-        best = np.zeros((3, len(windows.first), len(grid.inner_km)))
-        for rate in line_rates(grid.top_rate, windows):
-            total = sum_along_lines(surfaces, windows, rate, grid.margin)
-            height = total.max(axis=1)
-            window, cell = np.nonzero(height > best[0])
-            best[0, window, cell] = height[window, cell]
-            best[1, window, cell] = grid.depths_m[total[window, :, cell].argmax(axis=1)]
-            best[2, window, cell] = rate * 1000 * (grid.inner_km[1] - grid.inner_km[0])
-        return best
+        surfaces, rates = padded_frames(surfaces, windows), line_rates(grid.top_rate, windows)
+        best = sum_along_lines(surfaces, windows, rates[0], grid.margin)
+        for rate in rates[1:]:
+            np.maximum(best, sum_along_lines(surfaces, windows, rate, grid.margin), out=best)
+        top = best.max(axis=(1, 2))
+        least = np.minimum(top, floor + share * (top - floor)).astype(np.float32)
+        window, depth, cell = np.unravel_index(np.flatnonzero(best >= least[:, None, None]), best.shape)
 
+        def beside(down: int, out: int) -> np.ndarray:
+            """Past an edge, the surface is mirrored."""
+            (deepest, farthest), rows, columns = np.subtract(best.shape[1:], 1), abs(depth + down), abs(cell + out)
+            return best[window, deepest - abs(deepest - rows), farthest - abs(farthest - columns)]
 
-def modal_columns(
-    steering: Steering, columns: np.ndarray, bearings: Bearings, frames: slice, stretch: float
-) -> np.ndarray:
-    """(frame, frequency, mode, column): search columns projected on each mode at each frame's bearing."""
-    return steering.mode_beams(bearings.azimuth_deg[frames], bearings.range_km[frames], stretch) @ columns[frames]
-
-
-def highest_peaks(heights: np.ndarray, count: int) -> np.ndarray:
-    """(window, count): the cells of the highest local maxima of (window, cell), highest first."""
-    padded = np.pad(heights, ((0, 0), (1, 1)), constant_values=-np.inf)
-    peaks = np.where((heights >= padded[:, :-2]) & (heights > padded[:, 2:]), heights, -np.inf)
-    return np.argsort(-peaks, axis=1, kind="stable")[:, :count]
+        for step in ((0, 1), (0, -1), (1, 0), (-1, 0), (1, 1), (1, -1), (-1, 1), (-1, -1)):
+            higher = beside(0, 0) >= beside(*step)
+            window, depth, cell = window[higher], depth[higher], cell[higher]
+        peak = beside(0, 0)
+        (down, by_depth), (out, by_range) = (vertex(beside(-d, -o), peak, beside(d, o)) for d, o in ((1, 0), (0, 1)))
+        lines = cell[:, None, None] + grid.margin + np.rint(rates[:, None] * windows.times).astype(int)
+        along = surfaces[window[:, None, None] + np.arange(windows.length), depth[:, None, None], lines].sum(axis=2)
+        # Rates that cross the same cells tie, and the slowest is the likeliest.
+        order = abs(rates).argsort(kind="stable")
+        step_m = 1000 * (grid.inner_km[1] - grid.inner_km[0]) * rates[order][along[:, order].argmax(axis=1)]
+        range_km = np.interp(cell + out, np.arange(len(grid.inner_km)), grid.inner_km)
+        depth_m = np.interp(depth + down, np.arange(len(grid.depths_m)), grid.depths_m)
+        return Maxima(window, by_depth + by_range - peak - floor[window], range_km, depth_m, step_m)

@@ -30,7 +30,12 @@ def smooth(estimates: Estimates, overlap: int) -> Estimates:
             values, sigmas = positions[rows, column], errors[rows, column]
             if column == 0:
                 values = _unwrapped(values)
-            positions[track, column], errors[track, column] = _spline(rows - rows[0], values, sigmas, overlap)
+            curve, spread = _spline(rows - rows[0], values, sigmas, overlap)
+            # A loose spline counts each row as a fraction of one, though it is no worse than the row that it follows.
+            kept = rows - rows[0]
+            followed = abs(curve[kept] - values) < _OUTLIER_SIGMAS * sigmas
+            spread[kept] = np.where(followed, np.minimum(spread[kept], sigmas), spread[kept])
+            positions[track, column], errors[track, column] = curve, spread
     positions[:, 0] %= 360
     return replace(estimates, positions=positions, errors=np.hypot(errors, estimates.lasting_errors))
 

@@ -1,136 +1,170 @@
-"""The pressure at each sensor as a sum of modes (the paper's Eq. 2), and its derivatives."""
+"""The pressure at each sensor as a sum of modes (docs/methods.md, Eq. 1), and its Jacobian."""
 
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
+from hcaloc_py.config.schema import Site
+from hcaloc_py.errors import HcalocError
+from hcaloc_py.numerics import phasor
 from hcaloc_py.propagation.waveguide import Waveguide, monomials
+
+POSITION = ("azimuth_deg", "range_km", "depth_m")
+DOPPLER = "doppler"
 
 # KRAKEN's scale and sign, for exp(+i omega t).
 _SOURCE_FACTOR = 1j * np.sqrt(2 * np.pi) * np.exp(1j * np.pi / 4)
 _POINTS_AT_ONCE = 160  # keeps one frequency's (point, mode, sensor) arrays in the CPU's cache
+_FREQUENCY_TOLERANCE = 0.002  # a table's modes serve this far off their frequency: range then scales by as much
 
 
 class Sources(NamedTuple):
-    """Source positions, each in its own ocean."""
+    """Paths of a source, each in its own ocean."""
 
-    positions: np.ndarray  # (point, 3): azimuth in degrees, range in km, depth in m
-    oceans: np.ndarray  # (point, parameter), scaled to [-1, 1]
-    stretch: np.ndarray  # (point,): relative change of the wavenumbers along the array, as Doppler makes
+    positions: np.ndarray  # (path, point, 3): azimuth in degrees, range in km, depth in m
+    oceans: np.ndarray  # (path, parameter), each scaled to [-1, 1] over its spread
+    doppler: np.ndarray  # (path,): the Doppler factor of the wavenumbers along the array, less one
 
     @classmethod
     def at(cls, positions: np.ndarray) -> "Sources":
-        """Sources in a waveguide that holds a single ocean."""
-        return cls(positions, np.zeros((len(positions), 0)), np.zeros(len(positions)))
+        """(point, 3) positions in a waveguide that holds a single ocean."""
+        return cls(positions[:, None], np.zeros((len(positions), 0)), np.zeros(len(positions)))
 
-    def select(self, rows: slice | np.ndarray) -> "Sources":
-        return Sources(*(part[rows] for part in self))
+    def select(self, paths: slice) -> "Sources":
+        return Sources(*(part[paths] for part in self))
 
 
 def along_and_across(offsets_m: np.ndarray, azimuth_deg: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each (point, sensor): the sensor's offset toward the source, and clockwise across that direction."""
-    angle = np.radians(azimuth_deg)[:, None]
+    """Each (..., sensor): the sensor's offset toward the source, and clockwise across that direction."""
+    angle = np.radians(azimuth_deg)[..., None]
     east, north = offsets_m.T
     return east * np.sin(angle) + north * np.cos(angle), east * np.cos(angle) - north * np.sin(angle)
 
 
-def pressure(waveguide: Waveguide, offsets_m: np.ndarray, sources: Sources) -> np.ndarray:
-    """(point, frequency, sensor), relative to the free field at 1 m, with each sensor's exact distance."""
-    return _in_blocks(waveguide, offsets_m, sources, derivatives=False)[:, :, 0]
+@dataclass(frozen=True)
+class Propagator:
+    """Replicas, relative to the free field at 1 m, with each sensor's exact distance."""
+
+    waveguide: Waveguide
+    frequencies_hz: np.ndarray  # of the waveguide's tables
+    offsets_m: np.ndarray  # (sensor, 2): east and north of the array centre
+    ocean_names: tuple[str, ...] = ()  # of the waveguide's parameters
+
+    @classmethod
+    def of(cls, site: Site, waveguide: Waveguide) -> "Propagator":
+        """For the site's one ocean, or its whole family."""
+        names = tuple(site.uncertainty.half_widths()) if waveguide.parameter_count else ()
+        return cls(waveguide, site.signal.tones_hz, site.array.offsets_m, names)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """What the Jacobian's rows are derivatives by."""
+        return (*POSITION, DOPPLER, *self.ocean_names)
+
+    def replicas(self, sources: Sources, frequencies_hz: np.ndarray) -> np.ndarray:
+        """(path x point, frequency, sensor)"""
+        return self._in_blocks(sources, frequencies_hz, jacobian=False)[:, 0]
+
+    def replicas_and_jacobian(self, sources: Sources, frequencies_hz: np.ndarray) -> np.ndarray:
+        """(path x point, 1 + name, frequency, sensor): the replica, then its derivative by each of `names`."""
+        return self._in_blocks(sources, frequencies_hz, jacobian=True)
+
+    def _in_blocks(self, sources: Sources, frequencies_hz: np.ndarray, jacobian: bool) -> np.ndarray:
+        tables = abs(self.frequencies_hz - frequencies_hz[:, None]).argmin(axis=1)
+        ratios = frequencies_hz / self.frequencies_hz[tables]
+        if len(far := frequencies_hz[abs(ratios - 1) > _FREQUENCY_TOLERANCE]):
+            raise HcalocError(f"the model has no modes at {far[0]:g} Hz. Add that to signal.frequencies_hz.")
+        whole = np.array_equal(tables, np.arange(len(self.frequencies_hz)))
+        chosen = self if whole else replace(self, waveguide=self.waveguide.of_frequencies(tables))
+        paths, points, _ = sources.positions.shape
+        rows = 1 + jacobian * len(self.names)
+        field = np.empty((paths, points, rows, len(tables), len(self.offsets_m)), np.complex64)
+        step = max(1, _POINTS_AT_ONCE // points)
+        for block in (slice(start, start + step) for start in range(0, paths, step)):
+            chosen._fill(field[block], sources.select(block), ratios, jacobian)
+        return field.reshape(-1, *field.shape[2:])
+
+    def _fill(self, field: np.ndarray, sources: Sources, ratios: np.ndarray, jacobian: bool) -> None:
+        guide, oceans = self.waveguide, self.waveguide.parameter_count
+        azimuth_deg, range_km, depth_m = np.moveaxis(sources.positions, 2, 0)
+        range_m = 1000 * range_km[..., None]
+        along, across = along_and_across(self.offsets_m, azimuth_deg)
+        distance_m = np.hypot(range_m - along, across)
+        # The phase at the array centre needs double precision. What each sensor adds to it does not.
+        extra_m = ((distance_m - range_m) * (1 + sources.doppler[:, None, None])).astype(np.float32)
+
+        # Tables are (path, point, row, frequency, mode). Row 0 is a value, and row 1 + p its derivative by ocean p.
+        terms = monomials(guide.exponents, sources.oceans if oceans else np.zeros((1, 0)), jacobian)
+        k = np.tensordot(terms, guide.wavenumbers.view(np.float64), 1).view(np.complex128)[:, None]
+        k[:, :, 0].imag = k[:, :, 0].imag.clip(max=0)  # a polynomial may overshoot, but no mode grows
+        shapes, by_depth = guide.shapes_at(depth_m, terms)
+        travel = _travel(k[:, :, :1], range_m[..., None, None])
+        k = k.astype(np.complex64)
+        weights = shapes * travel
+        if jacobian:
+            per_metre = -1j * k * weights[:, :, :1]
+            weights[:, :, 1:] += per_metre[:, :, 1:] * range_m[..., None, None].astype(np.float32)
+            weights = np.concatenate([by_depth * travel, per_metre[:, :, :1], weights], axis=2)
+        sums = self._mode_sums(terms.astype(np.float32), k[:, :, 0] * np.float32(ratios[:, None]), weights, extra_m)
+
+        spreading = (distance_m**-0.5).astype(np.float32)[:, :, None]
+        replica = np.multiply(sums[:, :, 2 * jacobian], spreading, out=field[:, :, 0])
+        if jacobian:
+            by_place, by_depth, by_doppler, by_ocean = np.split(field[:, :, 1:], [2, 3, 4], axis=2)  # as in `names`
+            per_metre = sums[:, :, 1] * spreading
+            moves = np.stack([-np.radians(1) * range_m * across, 1000 * (range_m - along)], axis=2)
+            moves = (moves / distance_m[:, :, None]).astype(np.float32)[:, :, :, None]
+            np.multiply((per_metre - replica * (spreading**2 / 2))[:, :, None], moves, out=by_place)
+            np.multiply(sums[:, :, 0], spreading, out=by_depth[:, :, 0])
+            np.multiply(per_metre, extra_m[:, :, None], out=by_doppler[:, :, 0])
+            # A wavenumber's change acts over each sensor's own distance. A shape's is so much less that it may too.
+            farther = spreading * (distance_m / range_m).astype(np.float32)[:, :, None]
+            np.multiply(sums[:, :, 3:], farther[:, :, None], out=by_ocean)
+
+    def _mode_sums(self, terms: np.ndarray, k: np.ndarray, weights: np.ndarray, extra_m: np.ndarray) -> np.ndarray:
+        """(path, point, row, frequency, sensor): the sum over modes of weight x receiver shape x exp(-ik extra).
+
+        The last rows of `weights` are those of `terms`, and the ocean's derivatives gain the receiver shapes' own.
+        """
+        guide, first = self.waveguide, weights.shape[2] - terms.shape[1]
+        value, changed = slice(first, first + 1), slice(first + 1, None)
+        one_depth = guide.receiver_shapes.shape[-1] == 1
+        if one_depth:
+            receivers = np.tensordot(terms, guide.receiver_shapes[..., 0], 1)[:, None]
+            moved = weights[:, :, value] * receivers[:, :, 1:]
+            weights = weights * receivers[:, :, :1]
+            weights[:, :, changed] += moved
+        sums = np.empty((*weights.shape[:4], extra_m.shape[2]), np.complex64)
+        for f, modes in enumerate(guide.mode_counts):
+            wavenumber, weight = k[:, :, f, :modes, None], weights[:, :, :, f, :modes]
+            waves = phasor(-wavenumber.real * extra_m[:, :, None], np.exp(wavenumber.imag * extra_m[:, :, None]))
+            if not one_depth:
+                receivers = np.tensordot(terms, guide.receiver_shapes[:, f, :modes], 1)[:, None]
+                moved = _over_modes(weight[:, :, first, :, None] * waves, receivers[:, 0, 1:])
+                waves *= receivers[:, :, 0]
+            np.matmul(weight, waves, out=sums[:, :, :, f])
+            if not one_depth:
+                sums[:, :, changed, f] += moved
+        return sums
 
 
-def pressure_and_slopes(waveguide: Waveguide, offsets_m: np.ndarray, sources: Sources) -> np.ndarray:
-    """(point, frequency, 5 + parameter, sensor): the pressure, then its derivatives.
-
-    These are along azimuth (degrees), range (km), depth (m), stretch and each ocean parameter.
-    """
-    return _in_blocks(waveguide, offsets_m, sources, derivatives=True)
-
-
-def _in_blocks(waveguide: Waveguide, offsets_m: np.ndarray, sources: Sources, derivatives: bool) -> np.ndarray:
-    rows = 5 + waveguide.parameter_count if derivatives else 1
-    field = np.empty((len(sources.positions), len(waveguide.mode_counts), rows, len(offsets_m)), np.complex64)
-    for start in range(0, len(field), _POINTS_AT_ONCE):
-        block = slice(start, start + _POINTS_AT_ONCE)
-        _fill(field[block], waveguide, offsets_m, sources.select(block), derivatives)
-    return field
-
-
-def _fill(field: np.ndarray, guide: Waveguide, offsets_m: np.ndarray, sources: Sources, slopes: bool) -> None:
-    azimuth_deg, range_km, depth_m = sources.positions.T
-    range_m = 1000 * range_km[:, None]
-    along, across = along_and_across(offsets_m, azimuth_deg)
-    distance_m = np.hypot(range_m - along, across)
-    # The phase at the array centre needs double precision. What each sensor adds to it does not.
-    extra_m = ((distance_m - range_m) * (1 + sources.stretch[:, None])).astype(np.float32)
-
-    terms = monomials(guide.exponents, sources.oceans if guide.parameter_count else np.zeros((1, 0)), slopes)
-    k = np.tensordot(terms, guide.wavenumbers.view(np.float64), 1).view(np.complex128)
-    k[:, 0].imag = k[:, 0].imag.clip(max=0)  # a polynomial may overshoot, but no mode grows
-    shapes, shape_slopes = guide.shapes_at(depth_m, terms)
-    travel = _travel(k[:, :1], range_m[..., None, None])
-    k = k.astype(np.complex64)
-    weights = shapes * travel
-    if slopes:
-        per_metre = -1j * k * weights[:, :1]
-        weights[:, 1:] += per_metre[:, 1:] * range_m[..., None, None].astype(np.float32)
-        weights = np.concatenate([weights, per_metre, shape_slopes[:, :1] * travel], axis=1)
-    sums = _mode_sums(guide, terms, k[:, 0], weights, extra_m)
-    sums *= (distance_m**-0.5).astype(np.float32)[:, None, None]
-
-    field[:, :, 0] = sums[:, :, 0]
-    if slopes:
-        rows = terms.shape[1]
-        per_distance = sums[:, :, rows] - sums[:, :, 0] * (0.5 / distance_m).astype(np.float32)[:, None]
-        moves = np.stack([-np.radians(1) * range_m * across, 1000 * (range_m - along)], axis=1)
-        moves = (moves / distance_m[:, None]).astype(np.float32)
-        field[:, :, 1:3] = per_distance[:, :, None] * moves[:, None]
-        field[:, :, 3] = sums[:, :, -1]
-        field[:, :, 4] = sums[:, :, rows] * extra_m[:, None]
-        field[:, :, 5:] = sums[:, :, 1:rows] + sums[:, :, rows + 1 : -1] * extra_m[:, None, None]
-
-
-def phasor(phase: np.ndarray) -> np.ndarray:
-    """exp(i phase) in single precision, many times as fast as the complex exponential."""
-    phase = phase.astype(np.float32, copy=False)
-    result = np.empty(phase.shape, np.complex64)
-    result.real, result.imag = np.cos(phase), np.sin(phase)
-    return result
+def _over_modes(waves: np.ndarray, shapes: np.ndarray) -> np.ndarray:
+    """(path, point, row, sensor) from (path, point, mode, sensor) complex and (path, row, mode, sensor) real."""
+    parts = np.ascontiguousarray(waves.transpose(0, 3, 2, 1)).view(np.float32)
+    return (np.ascontiguousarray(shapes.transpose(0, 3, 1, 2)) @ parts).view(np.complex64).transpose(0, 3, 2, 1)
 
 
 def _travel(k: np.ndarray, range_m: np.ndarray) -> np.ndarray:
     """exp(-ikr) / sqrt(k), with KRAKEN's factor."""
-    cycles = k.real * range_m / (2 * np.pi)
-    phase = -2 * np.pi * (cycles - np.rint(cycles)) - k.imag / (2 * k.real)
-    size = np.exp((k.imag * range_m).astype(np.float32)) / np.sqrt(k.real.astype(np.float32))
-    return phasor(phase + np.angle(_SOURCE_FACTOR)) * (size * np.float32(abs(_SOURCE_FACTOR)))
+    cycles = k.real / (2 * np.pi) * range_m
+    phase = (cycles - np.rint(cycles)).astype(np.float32) * np.float32(-2 * np.pi)
+    size = np.exp(np.float32(k.imag) * np.float32(range_m)) * np.float32(abs(_SOURCE_FACTOR) / np.sqrt(k.real))
+    return phasor(phase + np.float32(np.angle(_SOURCE_FACTOR) - k.imag / (2 * k.real)), size)
 
 
-def _mode_sums(
-    guide: Waveguide, terms: np.ndarray, k: np.ndarray, weights: np.ndarray, extra_m: np.ndarray
-) -> np.ndarray:
-    """(point, frequency, row, sensor): the sum over modes of weight x receiver shape x exp(-ik extra).
-
-    The rows after the first that `terms` has are ocean derivatives, which gain the receiver shapes' own.
-    """
-    points, rows, frequencies, _ = weights.shape
-    ocean_rows = slice(1, terms.shape[1])
-    terms = terms.astype(np.float32)
-    one_depth = guide.receiver_shapes.shape[-1] == 1
-    if one_depth:
-        receivers = np.tensordot(terms, guide.receiver_shapes[..., 0], 1)
-        moved = weights[:, :1] * receivers[:, 1:]
-        weights = weights * receivers[:, :1]
-        weights[:, ocean_rows] += moved
-    sums = np.empty((points, frequencies, rows, extra_m.shape[1]), np.complex64)
-    for f, modes in enumerate(guide.mode_counts):
-        wavenumber, weight = k[:, f, :modes, None], weights[:, :, f, :modes]
-        waves = phasor(-wavenumber.real * extra_m[:, None])
-        waves *= np.exp(wavenumber.imag * extra_m[:, None])
-        if one_depth:
-            sums[:, f] = weight @ waves
-        else:
-            receivers = np.tensordot(terms, guide.receiver_shapes[:, f, :modes], 1)
-            sums[:, f] = weight @ (waves * receivers[:, 0])
-            sums[:, f, ocean_rows] += (weight[:, :1, None] @ (waves[:, None] * receivers[:, 1:]))[:, :, 0]
-    return sums
+def at_snr(field: np.ndarray, bin_snr: float | np.ndarray) -> np.ndarray:
+    """Scale each frame of (frame, frequency, sensor) so that its mean power over unit noise is `bin_snr`."""
+    field = field / abs(field).max(axis=(1, 2), keepdims=True)  # a distant field's square could underflow
+    gain = np.sqrt(bin_snr / np.mean(abs(field) ** 2, axis=(1, 2)))
+    return field * gain.astype(np.float32)[:, None, None]

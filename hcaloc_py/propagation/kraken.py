@@ -64,13 +64,13 @@ def _media(ocean: Ocean) -> list[_Medium]:
     return [*media, _Medium([(floor_m, bottom.speed_m_s)], bottom.density_g_cm3, *loss)]
 
 
-def _mesh(ocean: Ocean, frequency_hz: float, medium: _Medium) -> int:
+def _mesh(ocean: Ocean, frequency_hz: float, medium: _Medium, coarseness: float = 1) -> int:
     # KRAKEN's own mesh puts the field 2% off at 18.5 km: shapes and losses come from the first mesh alone.
-    step_m = min(SOUND_M_S / frequency_hz / 100, max(0.1, ocean.water_depth_m / 4000))
+    step_m = coarseness * min(SOUND_M_S / frequency_hz / 100, max(0.1, ocean.water_depth_m / 4000))
     return max(10, int(np.ceil((medium.points[-1][0] - medium.points[0][0]) / step_m)))
 
 
-def pelagic_case(ocean: Ocean, frequency_hz: float, depths: np.ndarray) -> dict[str, Any]:
+def pelagic_case(ocean: Ocean, frequency_hz: float, depths: np.ndarray, coarseness: float = 1) -> dict[str, Any]:
     """The solver's input, for mode shapes at these rising depths."""
     *media, bottom = _media(ocean)
     case: dict[str, Any] = {
@@ -80,7 +80,11 @@ def pelagic_case(ocean: Ocean, frequency_hz: float, depths: np.ndarray) -> dict[
         "frequency": [frequency_hz],
         "interpolation": "c_linear",
         "media": [
-            {"to": medium.points[-1][0], "ssp": medium.rows(frequency_hz), "mesh": _mesh(ocean, frequency_hz, medium)}
+            {
+                "to": medium.points[-1][0],
+                "ssp": medium.rows(frequency_hz),
+                "mesh": _mesh(ocean, frequency_hz, medium, coarseness),
+            }
             for medium in media
         ],
         "surface": "vacuum",
@@ -104,12 +108,15 @@ def pelagic_case(ocean: Ocean, frequency_hz: float, depths: np.ndarray) -> dict[
     return case
 
 
-def solve(ocean: Ocean, frequency_hz: float, depths_m: np.ndarray) -> Modes:
-    """The trapped modes, with their shapes at `depths_m` (in any order, within the water)."""
+def solve(ocean: Ocean, frequency_hz: float, depths_m: np.ndarray, coarseness: float = 1) -> Modes:
+    """The trapped modes, with their shapes at `depths_m` (in any order, within the water).
+
+    `coarseness` multiplies the mesh's step.
+    """
     depths_m = np.clip(depths_m, 0, ocean.water_depth_m)
     # KRAKEN holds these depths in single precision, and refuses two that are equal in it.
     _, firsts, order = np.unique(depths_m.astype(np.float32), return_index=True, return_inverse=True)
-    case = pelagic_case(ocean, frequency_hz, depths_m[firsts])
+    case = pelagic_case(ocean, frequency_hz, depths_m[firsts], coarseness)
     try:
         modes = pelagic.kraken.Case.from_dict(case).run().frequencies[0].profiles[0].modes
     except pelagic.PelagicError as error:

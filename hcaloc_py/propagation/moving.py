@@ -3,14 +3,14 @@
 import numpy as np
 from scipy.interpolate import CubicSpline
 
-from hcaloc_py.config.schema import Config
+from hcaloc_py.config.schema import Site
 from hcaloc_py.propagation.tabulate import solve_waveguide
 from hcaloc_py.propagation.waveguide import Waveguide
 
 _NODE_STEP = 0.02  # relative step between the frequencies at which a band is solved
 
 
-def doppler_waveguide(config: Config, offsets: dict[str, float], frequencies_hz: np.ndarray) -> Waveguide:
+def doppler_waveguide(site: Site, offsets: dict[str, float], frequencies_hz: np.ndarray) -> Waveguide:
     """A waveguide whose one parameter is the source's outward speed v, in m/s.
 
     Each mode left the source a time r / u ago, where u is its group speed, so its phase is k r (1 - v / u).
@@ -19,7 +19,7 @@ def doppler_waveguide(config: Config, offsets: dict[str, float], frequencies_hz:
     nodes = np.exp(np.linspace(low, high, int((high - low) / _NODE_STEP) + 4))
     if len(frequencies_hz) <= len(nodes):
         nodes = np.unique(frequencies_hz[:, None] * [1, 1.0001, 1.0002])
-    solved = solve_waveguide(config, offsets, nodes)
+    solved = solve_waveguide(site, offsets, nodes)
     grid = len(solved.source_shapes)
     shapes = np.concatenate([solved.source_shapes[:, 0], np.moveaxis(solved.receiver_shapes[0], 2, 0)])
     agreement = np.sum(shapes[:, 1:] * shapes[:, :-1], axis=0)

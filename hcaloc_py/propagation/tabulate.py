@@ -8,11 +8,11 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from hcaloc_py.config.geometry import SOUND_M_S
-from hcaloc_py.config.schema import Config, Source
+from hcaloc_py.config.schema import Site, Source
 from hcaloc_py.errors import HcalocError
 from hcaloc_py.propagation import kraken
 from hcaloc_py.propagation.family import perturbed, sensor_depths_m
-from hcaloc_py.propagation.field import Sources, pressure
+from hcaloc_py.propagation.field import Propagator, Sources
 from hcaloc_py.propagation.waveguide import Waveguide, monomials
 
 GOAL_ERROR = 0.005  # the surrogate's degree rises until its field is this close to the solver's
@@ -21,24 +21,25 @@ WORST_ERROR = 0.35
 _MAX_DEGREE = 6
 _MAX_TERMS = 130
 _SOLVES_PER_TERM = 1.7
-_CHECK_OCEANS = 6
+_CHECK_OCEANS, _SKETCH_CHECKS = 6, 2
 _AUDIBLE_SHARE = 0.001
 _RIDGE = 1e-7
+_SKETCH_COARSENESS = 8  # about twelve points a wavelength, near KRAKEN's own mesh
 _DEPTHS_PER_WAVELENGTH = 16
 
 
 def solve_waveguide(
-    config: Config, offsets: dict[str, float] | None = None, frequencies_hz: np.ndarray | None = None
+    site: Site, offsets: dict[str, float] | None = None, frequencies_hz: np.ndarray | None = None, coarseness: float = 1
 ) -> Waveguide:
-    """The solver's modes in the config's ocean, with the named parameters moved by their offsets."""
+    """The solver's modes in the site's ocean, with the named parameters moved by their offsets."""
     offsets = offsets or {}
-    frequencies = config.signal.tones_hz if frequencies_hz is None else frequencies_hz
-    ocean = perturbed(config.ocean, offsets)
-    deepest_m = config.ocean.water_depth_m - config.uncertainty.water_depth_m
+    frequencies = site.signal.tones_hz if frequencies_hz is None else frequencies_hz
+    ocean = perturbed(site.ocean, offsets)
+    deepest_m = site.ocean.water_depth_m - site.uncertainty.water_depth_m
     count = max(4, int(np.ceil(deepest_m * frequencies.max() / SOUND_M_S * _DEPTHS_PER_WAVELENGTH)) + 1)
     grid, step_m = np.linspace(0, deepest_m, count, retstep=True)
-    depths = np.concatenate([grid, sensor_depths_m(config.ocean, config.array, offsets)])
-    solved = [kraken.solve(ocean, frequency, depths) for frequency in frequencies]
+    depths = np.concatenate([grid, sensor_depths_m(site.ocean, site.array, offsets)])
+    solved = [kraken.solve(ocean, frequency, depths, coarseness) for frequency in frequencies]
 
     most = max(len(modes.wavenumbers) for modes in solved)
     wavenumbers = np.array([np.pad(m.wavenumbers, (0, most - len(m.wavenumbers)), "edge") for m in solved])
@@ -49,23 +50,45 @@ def solve_waveguide(
     return Waveguide(np.zeros((1, 0), int), wavenumbers[None], shapes[:count], receivers, float(step_m))
 
 
-def fit_surrogate(
-    config: Config, threads: int = 1, announce: Callable[[str], object] = lambda step: None
-) -> tuple[Waveguide, float]:
-    """Modes over the config's family of oceans, and the field's RMS relative error in held-out oceans."""
-    nominal = solve_waveguide(config)
-    widths = config.uncertainty.half_widths()
+def _solve_all(site: Site, oceans: np.ndarray, threads: int, coarseness: float = 1) -> list[Waveguide]:
+    widths = site.uncertainty.half_widths()
+    offsets = [dict(zip(widths, ocean * list(widths.values()))) for ocean in oceans]
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(lambda moved: solve_waveguide(site, moved, None, coarseness), offsets))
+
+
+def sketch_surrogate(site: Site, threads: int = 1) -> Waveguide:
+    """The nominal modes, and a parabola through two more oceans along each uncertain parameter: quick and rough."""
+    axes = np.eye(len(site.uncertainty.half_widths()), dtype=int)
+    exponents = np.vstack([np.zeros((1, len(axes)), int), axes, 2 * axes])
+    nodes = np.sqrt(3 / 5) * np.vstack([exponents[:1], axes, -axes])  # Gauss's, for a uniform spread
+    exact = solve_waveguide(site)
+    if not len(axes):
+        return exact
+    checks = _held_out(len(axes))[:_SKETCH_CHECKS]
+    solved = _solve_all(site, np.vstack([nodes, checks]), threads, _SKETCH_COARSENESS)
+    sketch = _regress(site.source, solved[: len(nodes)], monomials(exponents, nodes)[:, 0], exponents)
+    sketch = replace(sketch, field_error=_field_error(site, sketch, checks, solved[len(nodes) :]))
+    # The coarse mesh gives the changes, and the fine one what they are changes from.
+    modes = sketch.wavenumbers.shape[-1]
+    exact = exact.padded(max(modes, exact.wavenumbers.shape[-1]))
+    signs = np.sign(np.sum(sketch.source_shapes[:, 0] * exact.source_shapes[:, 0, :, :modes], axis=0))
+    np.copyto(sketch.wavenumbers[0], exact.wavenumbers[0, :, :modes], where=signs != 0)
+    sketch.source_shapes[:, 0] = signs * exact.source_shapes[:, 0, :, :modes]
+    sketch.receiver_shapes[0] = signs[..., None] * exact.receiver_shapes[0, :, :modes]
+    return sketch
+
+
+def fit_surrogate(site: Site, threads: int = 1, announce: Callable[[str], object] = lambda step: None) -> Waveguide:
+    """Modes over the site's family of oceans."""
+    nominal = solve_waveguide(site)
+    widths = site.uncertainty.half_widths()
     if not widths:
-        return nominal, 0.0
+        return nominal
     from scipy.stats import qmc
 
-    def solve_all(oceans: np.ndarray) -> list[Waveguide]:
-        offsets = [dict(zip(widths, ocean * list(widths.values()))) for ocean in oceans]
-        with ThreadPoolExecutor(threads) as pool:
-            return list(pool.map(lambda moved: solve_waveguide(config, moved), offsets))
-
-    checks = np.random.default_rng(0).uniform(-1, 1, (_CHECK_OCEANS, len(widths)))
-    truths = solve_all(checks)
+    checks = _held_out(len(widths))
+    truths = _solve_all(site, checks, threads)
     # Chebyshev-like nodes crowd toward the faces of the cube, where a polynomial fit is otherwise worst.
     design = qmc.Halton(len(widths), seed=0).random(int(_MAX_TERMS * _SOLVES_PER_TERM) + 1)
     nodes = np.vstack([np.zeros(len(widths)), np.sin(np.pi * (design - 0.5))])
@@ -77,9 +100,9 @@ def fit_surrogate(
             break
         oceans = int(len(exponents) * _SOLVES_PER_TERM) + 1
         announce(f"solving {oceans} oceans, for polynomials of degree {degree}")
-        solved += solve_all(nodes[len(solved) : oceans])
-        surrogate = _regress(config.source, solved, monomials(exponents, nodes[: len(solved)])[:, 0], exponents)
-        error = _field_error(config, surrogate, checks, truths)
+        solved += _solve_all(site, nodes[len(solved) : oceans], threads)
+        surrogate = _regress(site.source, solved, monomials(exponents, nodes[: len(solved)])[:, 0], exponents)
+        error = _field_error(site, surrogate, checks, truths)
         stalled = error > 0.85 * best_error
         if error < best_error:
             best, best_error = surrogate, error
@@ -90,7 +113,11 @@ def fit_surrogate(
             f"uncertainty: the modes change too much over this family of oceans to be modelled (the field is "
             f"{best_error:.0%} off). Narrow the values under [uncertainty], or use lower frequencies."
         )
-    return best, best_error
+    return replace(best, field_error=best_error)
+
+
+def _held_out(parameters: int) -> np.ndarray:
+    return np.random.default_rng(0).uniform(-1, 1, (_CHECK_OCEANS, parameters))
 
 
 def _exponents(parameters: int, degree: int) -> np.ndarray:
@@ -132,14 +159,14 @@ def _regress(source: Source, solved: list[Waveguide], terms: np.ndarray, exponen
     )
 
 
-def _field_error(config: Config, surrogate: Waveguide, oceans: np.ndarray, truths: list[Waveguide]) -> float:
+def _field_error(site: Site, surrogate: Waveguide, oceans: np.ndarray, truths: list[Waveguide]) -> float:
     """The sine of the angle between the two fields across the array: no estimator sees a common factor."""
-    source, offsets_m = config.source, config.array.offsets_m
-    low, high = source.limits
+    low, high = site.source.limits
     sources = Sources.at(np.random.default_rng(0).uniform(low, high, (64, 3)))
     misfits = []
     for ocean, truth in zip(oceans, truths):
-        fields = [pressure(g, offsets_m, sources).astype(complex) for g in (surrogate.in_ocean(ocean), truth)]
+        propagators = (Propagator.of(site, guide) for guide in (surrogate.in_ocean(ocean), truth))
+        fields = [each.replicas(sources, site.signal.tones_hz).astype(complex) for each in propagators]
         ours, exact = (field / np.linalg.norm(field, axis=-1, keepdims=True) for field in fields)
         misfits.append(1 - abs(np.vecdot(ours, exact)) ** 2)
     return float(np.sqrt(max(np.mean(misfits), 0)))

@@ -20,6 +20,7 @@ class Waveguide:
     source_shapes: np.ndarray  # (depth, term, frequency, mode), from the surface down
     receiver_shapes: np.ndarray  # (term, frequency, mode, sensor), or one sensor if all share a depth
     depth_step_m: float
+    field_error: float = 0.0  # RMS and relative, against the solver in held-out oceans of the family
 
     @property
     def parameter_count(self) -> int:
@@ -28,6 +29,10 @@ class Waveguide:
     @property
     def max_depth_m(self) -> float:
         return self.depth_step_m * (len(self.source_shapes) - 1)
+
+    @property
+    def depths_m(self) -> np.ndarray:
+        return self.depth_step_m * np.arange(len(self.source_shapes))
 
     @cached_property
     def mode_counts(self) -> np.ndarray:
@@ -45,6 +50,14 @@ class Waveguide:
             receiver_shapes=np.tensordot(terms.astype(np.float32), self.receiver_shapes, 1),
         )
 
+    def of_frequencies(self, chosen: np.ndarray) -> "Waveguide":
+        return replace(
+            self,
+            wavenumbers=self.wavenumbers[:, chosen].copy(),
+            source_shapes=self.source_shapes[:, :, chosen].copy(),
+            receiver_shapes=self.receiver_shapes[:, chosen].copy(),
+        )
+
     def padded(self, modes: int) -> "Waveguide":
         more = (0, modes - self.wavenumbers.shape[-1])
         return replace(
@@ -55,15 +68,15 @@ class Waveguide:
         )
 
     def nominal(self) -> "Waveguide":
-        return self.in_ocean(np.zeros(self.parameter_count))
+        tables = self.wavenumbers[:1], self.source_shapes[:, :1].copy(), self.receiver_shapes[:1]
+        return Waveguide(np.zeros((1, 0), int), *tables, self.depth_step_m, self.field_error)
 
     def mode_powers(self, source: Source) -> np.ndarray:
         """(frequency, mode): each mode's share of what the sensors hear from the nearest range, over depths."""
         loss = self.wavenumbers[0].imag
         heard = np.exp(2000 * source.range_km[0] * (loss - loss.max(axis=1, keepdims=True)))
         heard *= (self.receiver_shapes[0] ** 2).mean(axis=-1)
-        shapes, _ = self.nominal().shapes_at(np.linspace(*source.depth_m, 64), np.ones((1, 1, 1)))
-        power = heard * shapes[:, 0] ** 2
+        power = heard * self.nominal_shapes(np.linspace(*source.depth_m, 64)) ** 2
         return (power / power.sum(axis=2, keepdims=True)).mean(axis=0)
 
     def audible(self, source: Source, neglected_power: float) -> "Waveguide":
@@ -77,24 +90,30 @@ class Waveguide:
             receiver_shapes=(self.receiver_shapes * keep[..., None])[:, :, :modes].copy(),
         )
 
-    def shapes_at(self, depth_m: np.ndarray, terms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Mode shapes and their depth derivatives, each (point, row, frequency, mode), by cubic interpolation.
+    def nominal_shapes(self, depths_m: np.ndarray) -> np.ndarray:
+        """(depth, frequency, mode)"""
+        return self.nominal().shapes_at(depths_m[None], np.ones((1, 1, 1)))[0][0, :, 0]
 
-        `terms` is (point or 1, row, term), as `monomials` gives it.
+    def shapes_at(self, depth_m: np.ndarray, terms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Mode shapes (path, point, row, frequency, mode), and the first row's derivative by depth.
+
+        `depth_m` is (path, point), and `terms` (path or 1, row, term), as `monomials` gives it. Interpolation is cubic.
         """
-        position = depth_m / self.depth_step_m
+        position = depth_m.ravel() / self.depth_step_m
         first = np.clip(np.floor(position).astype(int) - 1, 0, len(self.source_shapes) - 4)
         x = (position - first)[:, None]
         value = x ** np.arange(4) @ _LAGRANGE
         slope = (np.arange(1, 4) * x ** np.arange(3)) @ _LAGRANGE[1:] / self.depth_step_m
         weights = np.stack([value, slope], axis=1).astype(np.float32)
         table = self.source_shapes.reshape(len(self.source_shapes), -1)
-        coefficients = np.empty((len(depth_m), 2, table.shape[1]), np.float32)
+        coefficients = np.empty((len(position), 2, table.shape[1]), np.float32)
         for row in np.unique(first):
             coefficients[first == row] = weights[first == row] @ table[row : row + 4]
-        shapes = terms[:, None].astype(np.float32) @ coefficients.reshape(len(depth_m), 2, terms.shape[-1], -1)
-        shapes = shapes.reshape(*shapes.shape[:3], *self.source_shapes.shape[2:])
-        return shapes[:, 0], shapes[:, 1]
+        coefficients = coefficients.reshape(*depth_m.shape, 2, terms.shape[-1], -1)
+        terms = terms[:, None].astype(np.float32)
+        shapes, by_depth = terms @ coefficients[:, :, 0], terms[:, :, :1] @ coefficients[:, :, 1]
+        shape = (*depth_m.shape, -1, *self.source_shapes.shape[2:])
+        return shapes.reshape(shape), by_depth.reshape(shape)
 
 
 # Coefficients, by rising power, of the cubics that are 1 at one of x = 0, 1, 2, 3 and 0 at the others.
@@ -102,7 +121,7 @@ _LAGRANGE = np.linalg.inv(np.vander(np.arange(4.0), increasing=True))
 
 
 def monomials(exponents: np.ndarray, oceans: np.ndarray, derivatives: bool = False) -> np.ndarray:
-    """(ocean, row, term). Row 0 holds the monomials; with `derivatives`, row 1 + p their slopes along p."""
+    """(ocean, row, term). Row 0 holds the monomials; with `derivatives`, row 1 + p their derivatives by p."""
     parameters = np.arange(exponents.shape[1])
     powers = oceans[..., None] ** np.arange(exponents.max(initial=0) + 1)
     rows = [powers[:, parameters, exponents].prod(axis=-1)]

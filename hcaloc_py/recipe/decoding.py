@@ -1,7 +1,9 @@
 """Stage 4: each system's estimates on each test set, beside the truth."""
 
+import tempfile
 import time
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,20 +18,18 @@ from hcaloc_py.evaluation.track_table import estimate_columns
 from hcaloc_py.evaluation.truth import Columns, truth_of
 from hcaloc_py.files import read_json, replacing, write_json, write_text
 from hcaloc_py.frontend.inputs import open_recordings
-from hcaloc_py.frontend.snapshots import Snapshots
-from hcaloc_py.inference.bound import bound
 from hcaloc_py.inference.estimates import Estimates, Status
-from hcaloc_py.kaldi.archives import read_scp
 from hcaloc_py.kaldi.jobs import Queue
 from hcaloc_py.recipe import products
 from hcaloc_py.recipe.experiment import Experiment
 from hcaloc_py.recipe.labelled import truths_for
 from hcaloc_py.recipe.progress import report_done, run_counted
+from hcaloc_py.recipe.synthesis import write_sound
 from hcaloc_py.simulation.simulate import Simulator, true_ocean
 from hcaloc_py.simulation.tracks import Track, make_tracks
+from hcaloc_py.systems.base import Model, System, system_named, system_of
 from hcaloc_py.systems.locator import locate_recordings
 from hcaloc_py.systems.model import load_waveguide
-from hcaloc_py.systems.systems import Estimator
 
 TRUTH_COLUMNS = [f"true_{name}" for name in POSITION_COLUMNS]
 
@@ -131,7 +131,7 @@ def _measured(experiment: Experiment, system: str) -> Decoded:
     recordings = open_recordings(measured.paths, model.config)
     if isinstance(measured.truth, str):
         tables = truths_for(recordings, Path(measured.truth), model.config, measured.start)
-    for number, (name, times_s, estimates) in enumerate(locate_recordings(model, recordings), 1):
+    for number, (name, times_s, estimates) in enumerate(locate_recordings(system_of(model), recordings), 1):
         estimates.positions[estimates.status == Status.NO_SOURCE] = np.nan
         if isinstance(measured.truth, dict):
             stated: dict = measured.truth
@@ -145,55 +145,62 @@ def _measured(experiment: Experiment, system: str) -> Decoded:
 
 
 class _TrackDecoder:
-    def __init__(self, experiment: Experiment, test_set: str, systems: list[str]) -> None:
-        self.config, self.simulator = experiment.config, Simulator(world(experiment, test_set))
-        self.estimators = {s: Estimator(api.load_model(experiment.exp / s)) for s in systems if s != "bound"}
-        self.waveguide = load_waveguide(experiment.waveguide_path)
-        dumped = "paper" in systems and test_set == products.TEST
-        self.dumps = read_scp(experiment.data / "test" / "feats.scp") if dumped else {}
-        # Systems that differ only after each window's estimate, or not at all, share that work.
-        self.same_as = {"tracked": "refined"}
-        if not self.waveguide.parameter_count and self.config.mfp.processor == "bartlett":
-            self.same_as["focalized"] = "mfp"
+    def __init__(self, experiment: Experiment, test_set: str, names: list[str]) -> None:
+        self.experiment, self.world = experiment, world(experiment, test_set)
+        self.simulator, self.systems = Simulator(self.world), {name: self._system(name) for name in names}
 
-    def decode(self, track: Track, systems: list[str]) -> dict[str, tuple[Estimates, float]]:
-        simulate = set(self.estimators) - ({"paper"} if self.dumps else set())
-        snapshots = self.simulator.snapshots(track) if simulate else None
-        windows: dict[str, tuple[Estimates, float]] = {}
-        results = {}
-        for system in systems:
-            shared = self.same_as.get(system, system)
-            if shared not in windows:
+    def _system(self, name: str) -> System:
+        experiment = self.experiment
+        if system_named(name).needs_truth:
+            return system_of(Model(name, experiment.config, load_waveguide(experiment.waveguide_path)))
+        return system_of(api.load_model(experiment.exp / name))
+
+    def decode(self, track: Track) -> Iterator[tuple[str, Columns, float]]:
+        """Each system's rows, and the seconds that it took."""
+        world, frame_s = self.world, self.world.signal.frame_s
+        for name, system in self.systems.items():
+            if system.needs_truth:
+                limit = system.limit(track.truth, true_ocean(world, track), world)
+                yield name, _rows(track.name, np.arange(track.frames) * frame_s, track.truth, limit), 0
+        estimators = {name: system for name, system in self.systems.items() if not system.needs_truth}
+        if world.tracks.audio_hz:
+            yield from self._from_sound(track, estimators, world.tracks.audio_hz)
+        elif estimators:
+            yield from self._from_snapshots(track, estimators)
+
+    def _from_snapshots(self, track: Track, systems: dict[str, System]) -> Iterator[tuple[str, Columns, float]]:
+        observation, windows = self.simulator.observe(track), dict[str, tuple[Estimates, float]]()
+        for name, system in systems.items():
+            if (shared := system.same_estimates_as(self.experiment.config)) not in windows:
                 start = time.perf_counter()
-                windows[shared] = self._estimate(system, track, snapshots), time.perf_counter() - start
+                windows[shared] = system.estimate(observation), time.perf_counter() - start
             (estimates, seconds), start = windows[shared], time.perf_counter()
-            if system != "bound":
-                estimates = self.estimators[system].finish(estimates, snapshots.span if snapshots else 1)
-            results[system] = estimates, seconds + time.perf_counter() - start
-        return results
+            rows = _rows(
+                track.name, observation.estimate_times_s, track.truth, system.finish(estimates, observation.span)
+            )
+            yield name, rows, seconds + time.perf_counter() - start
 
-    def _estimate(self, system: str, track: Track, snapshots: Snapshots | None) -> Estimates:
-        if system == "bound":
-            offsets, widths = true_ocean(self.simulator.config, track), self.config.uncertainty.half_widths()
-            ocean = np.clip([offsets.get(name, 0) / width for name, width in widths.items()], -1, 1)
-            return bound(self.simulator.config, self.waveguide, track.truth, ocean)
-        if system == "paper" and self.dumps:
-            return Estimates.of_positions(self.estimators[system].forward(self.dumps[track.name].read()))
-        assert snapshots
-        return self.estimators[system].estimate(snapshots)
+    def _from_sound(
+        self, track: Track, systems: dict[str, System], rate_hz: int
+    ) -> Iterator[tuple[str, Columns, float]]:
+        """Through a sound file, as `hcaloc locate` reads one."""
+        renderer = self.simulator.renderer(track, rate_hz)
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "track.wav")
+            write_sound(path, renderer, path)
+            for name, system in systems.items():
+                start = time.perf_counter()
+                ((_, times_s, estimates),) = locate_recordings(system, open_recordings([path], system.site))
+                rows = _rows(track.name, times_s, renderer.course.heard(times_s), estimates)
+                yield name, rows, time.perf_counter() - start
 
 
 def decode_job(experiment: Experiment, test_set: str, job: int, jobs: int) -> None:
-    systems, config = _stale_systems(experiment, test_set), world(experiment, test_set)
-    decoder, parts, seconds = (
-        _TrackDecoder(experiment, test_set, systems),
-        defaultdict(list),
-        defaultdict[str, float](float),
-    )
-    for track in make_tracks(config, "test")[job - 1 :: jobs]:
-        times_s = np.arange(track.frames) * config.signal.frame_s
-        for system, (estimates, spent) in decoder.decode(track, systems).items():
-            parts[system].append(_rows(track.name, times_s, track.truth, estimates))
+    decoder = _TrackDecoder(experiment, test_set, _stale_systems(experiment, test_set))
+    parts, seconds = defaultdict(list), defaultdict[str, float](float)
+    for track in make_tracks(decoder.world, "test")[job - 1 :: jobs]:
+        for system, rows, spent in decoder.decode(track):
+            parts[system].append(rows)
             seconds[system] += spent
         report_done(track.name)
     arrays: dict = {f"{s}.{title}": column for s in parts for title, column in _joined(parts[s]).items()}

@@ -5,54 +5,42 @@ from pathlib import Path
 
 import numpy as np
 
-from hcaloc_py.frontend.eigenvectors import PaperFeatures
 from hcaloc_py.kaldi.archives import read_ark, read_scp, write_ark, write_scp
 from hcaloc_py.kaldi.datadir import write_description, write_targets
 from hcaloc_py.kaldi.jobs import Queue
 from hcaloc_py.recipe import products
 from hcaloc_py.recipe.experiment import Experiment
 from hcaloc_py.recipe.progress import report_done, run_counted
-from hcaloc_py.simulation.simulate import Simulator
-from hcaloc_py.simulation.tracks import SPLITS, Draw, generator, make_tracks
+from hcaloc_py.simulation.tracks import SPLITS
 from hcaloc_py.systems.model import load_waveguide
-from hcaloc_py.systems.steered import ExampleMaker
-
-_EXAMPLES_PER_UTTERANCE = 2000
+from hcaloc_py.systems.networks import Network, Utterance
 
 
-def feature_dirs(experiment: Experiment, network: str) -> dict[str, Path]:
-    if network == "paper":
+def feature_dirs(experiment: Experiment, network: Network) -> dict[str, Path]:
+    if network.on_tracks:
         return {split: experiment.data / split for split in SPLITS}
-    return {split: experiment.data / network / split for split in SPLITS[:2]}
-
-
-def _utterance_sizes(experiment: Experiment, split: str) -> list[int]:
-    examples = experiment.config.steered.examples
-    examples = examples if split == "train" else min(4000, examples // 4)
-    return [min(_EXAMPLES_PER_UTTERANCE, examples - done) for done in range(0, examples, _EXAMPLES_PER_UTTERANCE)]
+    return {split: experiment.data / network.name / split for split in SPLITS[:2]}
 
 
 def make_features(experiment: Experiment, queue: Queue) -> None:
-    wanted = {network: products.features(experiment, network) for network in products.networks(experiment)}
+    networks = products.networks(experiment)
+    wanted = {name: products.features(experiment, name) for name in networks}
     stale = experiment.stale(list(wanted.values()))
-    for network, product in wanted.items():
+    for name, product in wanted.items():
         if product not in stale:
             continue
         experiment.begin(product)
+        network = networks[name]
         folders = feature_dirs(experiment, network)
         for folder in folders.values():
             for old in [*folder.glob("feats.*"), *folder.glob("targets.*.ark")]:
                 old.unlink()
-        counts = [
-            getattr(experiment.config.tracks, split) if network == "paper" else len(_utterance_sizes(experiment, split))
-            for split in folders
-        ]
-        arguments = ["features", experiment.name, network]
-        run_counted(queue, experiment.logs / f"{network}_features", arguments, network, sum(counts), "utt")
+        count, arguments = sum(map(network.utterance_count, folders)), ["features", experiment.name, name]
+        run_counted(queue, experiment.logs / f"{name}_features", arguments, name, count, "utt")
         for folder in folders.values():
             _gather(folder, queue.jobs)
-            write_description(folder, network, experiment.config)
-        made = [path for folder in folders.values() for path in folder.glob("*" if network == "steered" else "feat*")]
+            write_description(folder, name, experiment.config)
+        made = [path for folder in folders.values() for path in folder.glob("feat*" if network.on_tracks else "*")]
         product.commit([path for path in made if path.is_file() and not path.name.startswith(".")])
 
 
@@ -66,31 +54,21 @@ def _gather(folder: Path, jobs: int) -> None:
         path.unlink()
 
 
-def features_job(experiment: Experiment, network: str, job: int, jobs: int) -> None:
-    share = slice(job - 1, None, jobs)
+def features_job(experiment: Experiment, name: str, job: int, jobs: int) -> None:
+    network, waveguide = products.networks(experiment)[name], load_waveguide(experiment.waveguide_path)
     for split, folder in feature_dirs(experiment, network).items():
-        if network == "paper":
-            utterances = _paper_utterances(experiment, split, share)
-        else:
-            utterances = _steered_utterances(experiment, split, share, folder / f"targets.{job}.ark")
-        write_scp(folder / f"feats.{job}.scp", write_ark(folder / f"feats.{job}.ark", utterances))
+        utterances = network.utterances(waveguide, split, slice(job - 1, None, jobs))
+        features = _features(utterances, folder / f"targets.{job}.ark")
+        write_scp(folder / f"feats.{job}.scp", write_ark(folder / f"feats.{job}.ark", features))
 
 
-def _paper_utterances(experiment: Experiment, split: str, share: slice) -> Iterator[tuple[str, np.ndarray]]:
-    simulator, features = Simulator(experiment.config), PaperFeatures(experiment.config)
-    for track in make_tracks(experiment.config, split)[share]:
-        yield track.name, features(simulator.snapshots(track))
-        report_done(track.name)
-
-
-def _steered_utterances(
-    experiment: Experiment, split: str, share: slice, targets_path: Path
-) -> Iterator[tuple[str, np.ndarray]]:
-    """An utterance here is only a bundle of unrelated examples: the network takes one row at a time."""
-    maker, targets = ExampleMaker(experiment.config, load_waveguide(experiment.waveguide_path)), {}
-    for index, size in list(enumerate(_utterance_sizes(experiment, split)))[share]:
-        name = f"{split}-{index + 1:05d}"
-        features, targets[name] = maker.make(generator(experiment.config, f"steered-{split}", index, Draw.PATH), size)
+def _features(utterances: Iterator[Utterance], targets_path: Path) -> Iterator[tuple[str, np.ndarray]]:
+    """Then writes the targets of those that bring their own."""
+    own = {}
+    for name, features, targets in utterances:
+        if targets is not None:
+            own[name] = targets
         yield name, features
         report_done(name)
-    write_ark(targets_path, targets.items())
+    if own:
+        write_ark(targets_path, own.items())

@@ -10,16 +10,13 @@ from hcaloc_py.config.geometry import SOUND_M_S
 from hcaloc_py.config.schema import Config
 from hcaloc_py.errors import HcalocError
 from hcaloc_py.evaluation.truth import Truth, read_truth
-from hcaloc_py.frontend.eigenvectors import PaperFeatures
 from hcaloc_py.frontend.inputs import Recording
-from hcaloc_py.frontend.scene import Scene
-from hcaloc_py.frontend.snapshots import Block
 from hcaloc_py.kaldi.archives import write_ark, write_scp
 from hcaloc_py.kaldi.datadir import write_description, write_targets
-from hcaloc_py.systems.locator import estimator_for
-from hcaloc_py.systems.model import NETWORK_OF, Model
-from hcaloc_py.systems.steered import Targets
-from hcaloc_py.systems.systems import Estimator
+from hcaloc_py.observation import Block
+from hcaloc_py.systems.base import Model, system_named
+from hcaloc_py.systems.networks import Labeller, Network
+from hcaloc_py.systems.steered import SteeredNetwork
 
 
 def truths_for(
@@ -31,18 +28,28 @@ def truths_for(
     return {name: read[start] for name, start in starts.items()}
 
 
-def prepare(model: Model, recordings: dict[str, Recording], truths: dict[str, Truth], folder: Path) -> tuple[int, int]:
-    """Write the features of the model's network. Returns the counts of utterances and frames."""
+def network_for(system: str | None, needed: bool = False) -> type[Network]:
+    """A system's own network. One that has none can still give the steered network's features."""
+    network = system_named(system).network if system else SteeredNetwork
+    if needed and not network:
+        raise HcalocError(f"--system {system} has no network to train. Give steered or paper.")
+    return network or SteeredNetwork
+
+
+def prepare(
+    model: Model, network: type[Network], recordings: dict[str, Recording], truths: dict[str, Truth], folder: Path
+) -> tuple[int, int]:
+    """Write the network's features. Returns the counts of utterances and frames."""
     truth = next(iter(truths.values()))
-    if truth.recordings is None and len(recordings) > 1:
+    own_clocks = len({each.times_s[0] for each in truths.values()}) == len(truths)
+    if truth.recordings is None and not own_clocks:
         raise HcalocError(f"{truth.path} has no recording column, and there are several recordings. Add one.")
-    network, targets = NETWORK_OF.get(model.system, "steered"), dict[str, np.ndarray]()
+    label, targets = network(model.config).labeller(model.waveguide), dict[str, np.ndarray]()
 
     def utterances() -> Iterator[tuple[str, np.ndarray]]:
         for name, recording in recordings.items():
-            estimator = estimator_for(model, recording)
             for block in recording.blocks():
-                for features, rows in _labelled_runs(network, estimator, block, truths[name], name):
+                for features, rows in _labelled_runs(label, model.config, block, truths[name], name):
                     key = f"{re.sub(r'[^A-Za-z0-9_.-]', '_', name) or 'recording'}-{len(targets) + 1:05d}"
                     targets[key] = rows
                     yield key, features
@@ -54,33 +61,27 @@ def prepare(model: Model, recordings: dict[str, Recording], truths: dict[str, Tr
 
     entries = write_ark(folder / "feats.ark", utterances())
     write_targets(folder, dict(sorted(targets.items())))
-    write_description(folder, network, model.config)
+    write_description(folder, network.name, model.config)
     write_scp(folder / "feats.scp", entries)
     return len(targets), sum(map(len, targets.values()))
 
 
 def _labelled_runs(
-    network: str, estimator: Estimator, block: Block, truth: Truth, name: str
+    label: Labeller, config: Config, block: Block, truth: Truth, name: str
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Features and targets of each run of frames in which the source is within the config's limits."""
-    config, snapshots = estimator.config, block.snapshots
-    if snapshots.live.sum() < 3:
+    if block.observation.live.sum() < 3:
         return
-    # The paper's features are of whole windows, and the steered features of single frames.
-    frames = np.arange(snapshots.estimates)[block.keep] + snapshots.span // 2
-    times_s = block.times_s if network == "paper" else block.frame_times_s[frames]
-    positions = truth.at(times_s, name)
-    if truth.from_gps:  # sound arrives from where the source was
-        positions[:, 0] = truth.at(times_s - np.nan_to_num(1000 * positions[:, 1]) / SOUND_M_S, name)[:, 0]
-    if config.array_shape.vertical:
-        positions[:, 0] = 0
-    if network == "paper":
-        features, targets = PaperFeatures(config)(snapshots)[block.keep], positions
-    else:
-        scene = Scene(estimator.scan, snapshots)
-        oceans = np.zeros((len(frames), estimator.model.waveguide.parameter_count))
-        features = scene.steered_features()[frames]
-        targets = Targets(config, scene.steering).encode(positions, oceans, scene.bearings.azimuth_deg[frames])
+
+    def heard_from(times_s: np.ndarray) -> np.ndarray:
+        positions = truth.at(times_s, name)
+        if truth.from_gps:  # sound arrives from where the source was
+            positions[:, 0] = truth.at(times_s - np.nan_to_num(1000 * positions[:, 1]) / SOUND_M_S, name)[:, 0]
+        if config.array_shape.vertical:
+            positions[:, 0] = 0
+        return positions
+
+    positions, features, targets = label(block, heard_from)
     low, high = config.source.limits
     usable = np.flatnonzero(((low <= positions) & (positions <= high)).all(axis=1))
     for rows in np.split(usable, np.flatnonzero(np.diff(usable) > 1) + 1):

@@ -12,26 +12,19 @@ from hcaloc_py.propagation import kraken
 from hcaloc_py.propagation.tabulate import FAIR_ERROR, fit_surrogate
 from hcaloc_py.recipe import products
 from hcaloc_py.recipe.experiment import Experiment
+from hcaloc_py.recipe.extraction import feature_dirs
 from hcaloc_py.simulation.tracks import SPLITS, make_tracks
 from hcaloc_py.systems.model import save_waveguide
 
 _SPARE_BYTES = 100e6
-_STEERED_VALUES_PER_TONE = 100
 
 
 def check_disk(experiment: Experiment, first: int, last: int) -> None:
-    config, tracks = experiment.config, experiment.config.tracks
-    # For each network: feature rows, their size, and the size of the first layer's input.
-    sizes = {
-        "paper": ((tracks.train + tracks.valid + tracks.test) * tracks.frames, config.paper_dimension, 3),
-        "steered": (config.steered.examples, len(config.signal.tones_hz) * _STEERED_VALUES_PER_TONE, 1),
-    }
     needed = {experiment.data: _SPARE_BYTES, experiment.exp: _SPARE_BYTES}
-    for name in products.networks(experiment):
-        rows, dimension, splice = sizes[name]
-        network = getattr(config, name).network
+    for name, each in products.networks(experiment).items():
+        (rows, dimension), network, splice = each.size, each.settings, 3 if each.layout.spliced_layers else 1
         if first <= 2 <= last and products.features(experiment, name).fault():
-            replaced = experiment.data.glob(f"{'steered/' * (name == 'steered')}*/feats.*.ark")
+            replaced = (ark for folder in feature_dirs(experiment, each).values() for ark in folder.glob("feats.*.ark"))
             needed[experiment.data] += 4 * rows * dimension - sum(path.stat().st_size for path in replaced)
         if first <= 3 <= last and products.model(experiment, name).fault():
             weights = network.hidden_units * (splice * dimension + (network.hidden_layers + 2) * network.hidden_units)
@@ -53,7 +46,7 @@ def make_modes(experiment: Experiment, queue: Queue) -> None:
     config = experiment.config
     for product in experiment.stale([products.modes(experiment)]):
         experiment.begin(product)
-        waveguide, error = fit_surrogate(config, queue.jobs, lambda step: print(f"  {step}", flush=True))
+        waveguide = fit_surrogate(config, queue.jobs, lambda step: print(f"  {step}", flush=True))
         save_waveguide(experiment.waveguide_path, waveguide)
         folder = experiment.waveguide_path.parent
         for old in [*folder.glob("f*hz.env"), *folder.glob("f*hz.flp")]:
@@ -64,7 +57,7 @@ def make_modes(experiment: Experiment, queue: Queue) -> None:
             write_text(folder / f"{stem}.env", kraken.env_text(config.ocean, frequency, *depths))
             write_text(folder / f"{stem}.flp", kraken.flp_text(config.source.range_km, *depths))
         product.commit([experiment.waveguide_path, *folder.glob("f*hz.env"), *folder.glob("f*hz.flp")])
-        counts = waveguide.mode_counts
+        counts, error = waveguide.mode_counts, waveguide.field_error
         print(f"  {counts.min()} to {counts.max()} modes a frequency; .env files are in {folder}")
         if waveguide.parameter_count:
             advice = "" if error < FAIR_ERROR else " That limits accuracy: narrow [uncertainty] if you can."
@@ -74,9 +67,11 @@ def make_modes(experiment: Experiment, queue: Queue) -> None:
 def make_truth(experiment: Experiment, queue: Queue) -> None:
     for product in experiment.stale([products.tracks(experiment)]):
         experiment.begin(product)
+        on_tracks = [name for name, network in products.networks(experiment).items() if network.on_tracks]
+        featured = any(not products.features(experiment, name).fault() for name in on_tracks)
         for split in SPLITS:
             folder, tracks = experiment.data / split, make_tracks(experiment.config, split)
-            if products.features(experiment, "paper").fault():  # old features must not meet new targets
+            if not featured:  # old features must not meet new targets
                 (folder / "feats.scp").unlink(missing_ok=True)
             write_targets(folder, {track.name: track.truth for track in tracks})
             print(f"  {folder}: {len(tracks)} tracks, {sum(track.frames for track in tracks)} frames")

@@ -8,9 +8,12 @@ from hcaloc_py.config.load import under_condition
 from hcaloc_py.errors import HcalocError
 from hcaloc_py.files import read_json
 from hcaloc_py.recipe.experiment import STAGES, Experiment, Product
-from hcaloc_py.systems.model import MANIFEST, NETWORK_OF
+from hcaloc_py.systems.base import system_named
+from hcaloc_py.systems.model import MANIFEST
+from hcaloc_py.systems.networks import Network
 
 TEST = "test"
+_ESTIMATORS = 2  # raised when the same model would give other estimates
 _STAMP = ".stamp.json"
 _WORLD = ("seed", "ocean", "uncertainty", "array", "signal", "source", "tracks")
 
@@ -25,8 +28,14 @@ def file_states(paths: list[Path]) -> dict[str, list[int]]:
     return {str(path): [path.stat().st_size, path.stat().st_mtime_ns] for path in paths}
 
 
-def networks(experiment: Experiment) -> list[str]:
-    return sorted({NETWORK_OF[system] for system in experiment.config.systems if system in NETWORK_OF})
+def network_of(experiment: Experiment, system: str) -> Network | None:
+    network = system_named(system).network
+    return network(experiment.config) if network else None
+
+
+def networks(experiment: Experiment) -> dict[str, Network]:
+    found = filter(None, (network_of(experiment, system) for system in experiment.config.systems))
+    return dict(sorted({network.name: network for network in found}.items()))
 
 
 def modes(experiment: Experiment) -> Product:
@@ -45,7 +54,9 @@ def tracks(experiment: Experiment) -> Product:
 def _feature_settings(experiment: Experiment, network: str) -> dict[str, Any]:
     settings = _settings(experiment, *_WORLD, network)
     del settings[network]["network"]
-    if network == "steered":  # it draws its own sources, and needs of the tracks only their speed
+    if not networks(experiment)[
+        network
+    ].on_tracks:  # it draws its own sources, and needs of the tracks only their speed
         del settings["tracks"]
         settings["top_speed_m_s"] = experiment.config.top_speed_m_s
     return settings
@@ -64,8 +75,8 @@ def training_settings(experiment: Experiment, network: str) -> dict[str, Any]:
 
 def model(experiment: Experiment, system: str) -> Product:
     settings = _settings(experiment, *_WORLD, "mfp", "recording")
-    if system in NETWORK_OF:
-        settings |= training_settings(experiment, NETWORK_OF[system])
+    if network := network_of(experiment, system):
+        settings |= training_settings(experiment, network.name)
     settings["array"] = experiment.config.array.model_dump(mode="json")
     return Product(3, f"the {system} model", experiment.exp / system / _STAMP, settings)
 
@@ -80,7 +91,7 @@ def decoded_path(experiment: Experiment, test_set: str, system: str) -> Path:
 
 def decoded(experiment: Experiment, test_set: str, system: str) -> Product:
     config = experiment.config
-    settings = model(experiment, system).settings
+    settings = model(experiment, system).settings | {"estimators": _ESTIMATORS}
     # However the network was trained, these estimates are of that one.
     manifest = experiment.exp / system / MANIFEST
     settings["model"] = read_json(manifest, "Rerun stage 3.")["crc32"] if manifest.exists() else None
@@ -106,7 +117,7 @@ def of_stage(experiment: Experiment, stage: int) -> list[Product]:
             return [features(experiment, network) for network in networks(experiment)]
         case 3:
             trained = dict.fromkeys([*networks(experiment), *systems])
-            return [model(experiment, system) for system in trained if system != "bound"]
+            return [model(experiment, system) for system in trained if not system_named(system).needs_truth]
         case _:
             return [decoded(experiment, name, system) for name in test_sets(experiment) for system in systems]
 

@@ -14,7 +14,6 @@ from hcaloc_py.evaluation.page import Captioned, Row, page_html, text_table
 from hcaloc_py.evaluation.result_figures import TrackResult
 from hcaloc_py.files import read_json, write_text
 from hcaloc_py.frontend.inputs import open_recordings
-from hcaloc_py.frontend.scene import Scene
 from hcaloc_py.kaldi.archives import read_pairs
 from hcaloc_py.kaldi.jobs import Queue
 from hcaloc_py.recipe import products
@@ -23,8 +22,9 @@ from hcaloc_py.recipe.doctor import versions
 from hcaloc_py.recipe.experiment import Experiment
 from hcaloc_py.simulation.simulate import Simulator
 from hcaloc_py.simulation.tracks import make_tracks
-from hcaloc_py.systems.model import Model, load_waveguide
-from hcaloc_py.systems.systems import Estimator
+from hcaloc_py.systems.base import Model, system_named
+from hcaloc_py.systems.builtin import Mfp, Paper, Refined, Steered, Tracked
+from hcaloc_py.systems.model import load_waveguide
 
 _SHOWN_TRACKS = 3
 
@@ -73,7 +73,7 @@ def _subset(results: dict[str, Decoded], folder: Path) -> dict[str, Decoded]:
 
 def _row(experiment: Experiment, system: str, decoded: Decoded) -> Row:
     truth, on_paper_track = decoded.truth, experiment.config.tracks.kind == "paper"
-    if system == "bound":
+    if yardstick := system_named(system).needs_truth:
         figures = bound_summary(decoded.errors, truth, on_paper_track)
     else:
         differences = experiment.config.array_shape.differences(decoded.positions, truth)
@@ -82,7 +82,7 @@ def _row(experiment: Experiment, system: str, decoded: Decoded) -> Row:
     row |= {name: value for name, value in figures.items() if "_mae_" in name} | figures
     fitted = np.isfinite(decoded.columns["fit"]).any()
     row["flagged_percent"] = 100 * np.mean(decoded.columns["status"] != "ok") if fitted else np.nan
-    row["ms_per_frame"] = np.nan if system == "bound" else 1000 * decoded.seconds / len(truth)
+    row["ms_per_frame"] = np.nan if yardstick else 1000 * decoded.seconds / len(truth)
     row["frames"] = len(truth)
     if experiment.config.measured and len(truth) == 1:
         row |= dict(zip(("azimuth_deg", "range_km", "depth_m"), decoded.positions[0]))
@@ -119,22 +119,22 @@ def _figures(
             result_figures.sweep_figure(sweep),
         )
     for name, results in decoded.items():
-        if "paper" in results:
-            shown = _track_results(results["paper"], len(config.tracks.test_depths_m[:_SHOWN_TRACKS]) or 2)
+        if Paper.name in results:
+            shown = _track_results(results[Paper.name], len(config.tracks.test_depths_m[:_SHOWN_TRACKS]) or 2)
             suffix, where = ("", "") if name == products.TEST else (f"_{name}", f", in the condition {name}")
             yield (
                 f"paper_figures{suffix}",
                 f"The paper's Fig. 5, 6 and 7, from its network{where}.",
                 result_figures.paper_figure(shown),
             )
-    estimators = {system: results for system, results in test.items() if system != "bound"}
+    estimators = {system: results for system, results in test.items() if not system_named(system).needs_truth}
     if estimators and all(
         np.isfinite(each.positions + each.truth).any(axis=1).sum() >= 20 for each in estimators.values()
     ):
         errors = {system: abs(config.array_shape.differences(r.positions, r.truth)) for system, r in estimators.items()}
         yield "errors", "The share of test frames within each error.", result_figures.error_figure(errors)
         best: dict[str, list[TrackResult]] = {
-            s: _track_results(test[s], _SHOWN_TRACKS) for s in ("refined", "tracked") if s in test
+            s: _track_results(test[s], _SHOWN_TRACKS) for s in (Refined.name, Tracked.name) if s in test
         }
         best = best or {
             system: _track_results(results, _SHOWN_TRACKS) for system, results in list(estimators.items())[:1]
@@ -142,12 +142,12 @@ def _figures(
         caption = "The first test tracks in plan view, and their errors. Bars and bands are 95% intervals."
         yield "tracks", caption, result_figures.tracks_figure(best, config.array_shape)
     yield _ambiguity(experiment, estimators)
-    for network in products.networks(experiment):
+    for network, each in products.networks(experiment).items():
         curve = read_json(experiment.exp / network / "model.json", "Rerun stage 3.")["learning_curve"]
         yield (
             f"learning_{network}",
             f"The learning curve of the {network} network.",
-            setting_figures.learning_figure(curve, network),
+            setting_figures.learning_figure(curve, network, scaled=not each.on_tracks),
         )
     yield "setting", "The ocean and the array.", setting_figures.setting_figure(config)
 
@@ -156,16 +156,18 @@ def _ambiguity(experiment: Experiment, results: dict[str, Decoded]) -> Captioned
     config = experiment.config
     if config.measured:
         recordings = open_recordings(config.measured.paths, config)
-        snapshots = next(next(iter(recordings.values())).blocks()).snapshots
+        observation = next(next(iter(recordings.values())).blocks()).observation
         truth = next(iter(results.values())).truth[0]
     else:
         shown = [decoded.columns["utt"][0] for decoded in results.values()]
         track = next(track for track in make_tracks(config, "test") if track.name in shown or not shown)
-        snapshots, truth = Simulator(config).snapshots(track).first_window(), track.truth[0]
-    estimator = Estimator(Model("mfp", config, load_waveguide(experiment.waveguide_path)))
-    surface = estimator.matched.ambiguity(Scene(estimator.scan, snapshots))
+        observation, truth = Simulator(config).observe(track).first_window(), track.truth[0]
+    mfp = Mfp(Model(Mfp.name, config, load_waveguide(experiment.waveguide_path)))
+    surface = mfp.matched.searcher.ambiguity(mfp.scene(observation))
     marks = {
-        system: decoded.positions[0] for system, decoded in results.items() if system in ("mfp", "steered", "refined")
+        system: decoded.positions[0]
+        for system, decoded in results.items()
+        if system in (Mfp.name, Steered.name, Refined.name)
     }
-    caption = "The Bartlett ambiguity surface of the first test frame, in the nominal ocean."
+    caption = f"The ambiguity surface of the first test frame, in the nominal ocean ({config.mfp.processor})."
     return "ambiguity", caption, result_figures.ambiguity_figure(*surface, truth, marks)

@@ -12,12 +12,12 @@ from hcaloc_py.kaldi.gpu import require_gpu
 from hcaloc_py.kaldi.jobs import Queue
 from hcaloc_py.kaldi.process import end_with_parent
 from hcaloc_py.kaldi.stock import require_script
-from hcaloc_py.propagation.checked_config import load_config
 from hcaloc_py.recipe.doctor import versions
 from hcaloc_py.recipe.experiment import STAGES, Experiment, Options, experiment_name
 from hcaloc_py.recipe.ownership import claim, require_owner
 from hcaloc_py.recipe.preparation import check_disk
-from hcaloc_py.recipe.products import require_inputs
+from hcaloc_py.recipe.products import networks, require_inputs
+from hcaloc_py.systems.checked_config import load_config
 
 # Named, not imported, so that no stage waits for another's libraries.
 _RUNNERS = (
@@ -38,7 +38,8 @@ def _open(config_path: Path, options: Options) -> Experiment:
 
 def _check_user_data(experiment: Experiment) -> None:
     config, chosen = experiment.config, experiment.options.train_data
-    for folder in (*config.paper.network.extra_data, *config.steered.network.extra_data, *filter(None, [chosen])):
+    extra = [folder for network in networks(experiment).values() for folder in network.settings.extra_data]
+    for folder in (*extra, *filter(None, [chosen])):
         from hcaloc_py.recipe.training import network_of_data
 
         network_of_data(experiment, Path(folder))

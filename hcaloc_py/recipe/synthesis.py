@@ -10,8 +10,8 @@ from hcaloc_py.errors import HcalocError
 from hcaloc_py.evaluation.csv_text import csv_text
 from hcaloc_py.files import replacing, write_text
 from hcaloc_py.formats.outputs import SOUND_MARK, mark_w64
-from hcaloc_py.propagation.checked_config import load_config
-from hcaloc_py.simulation.render import Passage, Renderer
+from hcaloc_py.simulation.render import Course, Renderer
+from hcaloc_py.systems.checked_config import load_config
 
 _MAX_WAV_BYTES = 2**32 - 2**16
 
@@ -33,12 +33,9 @@ def synthesise(
     config = load_config(config_path)
     if snr_db is not None:
         config = config.model_copy(update={"signal": config.signal.model_copy(update={"snr_db": snr_db})})
-    passage = Passage(
-        range_km=sum(config.source.range_km) / 2 if range_km is None else range_km,
-        depth_m=sum(config.source.depth_m) / 2 if depth_m is None else depth_m,
-        **course,
-    )
-    if not np.isfinite([*vars(passage).values(), duration_s, config.signal.snr_db]).all():
+    course["range_km"] = sum(config.source.range_km) / 2 if range_km is None else range_km
+    course["depth_m"] = sum(config.source.depth_m) / 2 if depth_m is None else depth_m
+    if not np.isfinite([*course.values(), duration_s, config.signal.snr_db]).all():
         raise HcalocError("an option is NaN. Give numbers.")
     rate_hz, rng = sample_rate_hz or round(config.signal.sample_rate_hz), np.random.default_rng(seed)
     widths = config.uncertainty.half_widths() if unknown_ocean else {}
@@ -47,18 +44,24 @@ def synthesise(
     if size > shutil.disk_usage(next(folder for folder in output.resolve().parents if folder.exists())).free:
         raise HcalocError(f"{output} would take {size / 1e9:.1f} GB, more than is free. Make it shorter.")
 
+    passage = Course.straight(**course)
     renderer = Renderer(config, passage, duration_s, rate_hz, broadband, ocean, seed)
-    kind = output.suffix[1:].upper()
-    kind = "RF64" if kind == "WAV" and size > _MAX_WAV_BYTES else kind
     with replacing(output) as scratch:
-        try:
-            with soundfile.SoundFile(scratch, "w", rate_hz, config.array.count, "PCM_16", format=kind) as sound:
-                if kind != "W64":
-                    sound.comment = SOUND_MARK
-                for chunk in renderer.chunks():
-                    sound.write(np.rint(chunk.clip(-1, 1) * 32767).astype(np.int16))
-        except soundfile.LibsndfileError as error:
-            raise HcalocError(f"{output}: cannot write it. Free some space or choose a writable folder.") from error
-        if kind == "W64" and scratch.is_file():
-            mark_w64(scratch)
+        write_sound(scratch, renderer, output)
         write_text(truth, csv_text(passage.truth(duration_s)))
+
+
+def write_sound(path: Path, renderer: Renderer, shown: Path) -> None:
+    """In 16 bits. `shown` is the name that a message gives it."""
+    kind, sensors = path.suffix[1:].upper(), len(renderer.scenario.gains)
+    kind = "RF64" if kind == "WAV" and 2 * sensors * renderer.samples > _MAX_WAV_BYTES else kind
+    try:
+        with soundfile.SoundFile(path, "w", renderer.rate_hz, sensors, "PCM_16", format=kind) as sound:
+            if kind != "W64":
+                sound.comment = SOUND_MARK
+            for chunk in renderer.chunks():
+                sound.write(np.rint(chunk.clip(-1, 1) * 32767).astype(np.int16))
+    except soundfile.LibsndfileError as error:
+        raise HcalocError(f"{shown}: cannot write it. Free some space or choose a writable folder.") from error
+    if kind == "W64" and path.is_file():
+        mark_w64(path)

@@ -9,19 +9,17 @@ from pathlib import Path
 
 from hcaloc_py.errors import HcalocError
 from hcaloc_py.files import read_json, replacing
-from hcaloc_py.frontend.eigenvectors import shuffle_eigenvectors
 from hcaloc_py.kaldi.datadir import read_description
 from hcaloc_py.kaldi.gpu import require_gpu_used
 from hcaloc_py.kaldi.jobs import Queue
-from hcaloc_py.kaldi.network import FINAL_MODEL, Layout
+from hcaloc_py.kaldi.network import FINAL_MODEL
 from hcaloc_py.kaldi.stock import StockRun
 from hcaloc_py.kaldi.trainer import Trainer
 from hcaloc_py.recipe import products
 from hcaloc_py.recipe.experiment import Experiment, Product, first_difference
 from hcaloc_py.recipe.extraction import feature_dirs
 from hcaloc_py.recipe.progress import progress
-from hcaloc_py.systems import steered
-from hcaloc_py.systems.model import MANIFEST, NETWORK_OF, WAVEGUIDE_FILE, set_aside, write_manifest
+from hcaloc_py.systems.model import MANIFEST, WAVEGUIDE_FILE, set_aside, write_manifest
 
 
 def network_of_data(experiment: Experiment, folder: Path) -> str:
@@ -33,9 +31,8 @@ def network_of_data(experiment: Experiment, folder: Path) -> str:
         "array": {"sensors", "radius_m", "depth_m", "positions"},
         "signal": {"band_hz", "tones", "frequencies_hz"},
     }
-    needs |= {"paper": {"eigenvectors", "phase"}} if network == "paper" else {}
-    whole = dict.fromkeys(("ocean", "uncertainty", "source"), True) if network == "steered" else {}
-    theirs, ours = (config.model_dump(include=needs | whole) for config in (made_with, experiment.config))
+    needs |= products.networks(experiment)[network].feature_keys
+    theirs, ours = (config.model_dump(include=needs) for config in (made_with, experiment.config))
     if changed := first_difference(theirs, ours):
         raise HcalocError(f"{folder}: its features were made with another {changed}. Make them again with this config.")
     return network
@@ -47,28 +44,30 @@ def _chosen_data(experiment: Experiment, network: str) -> Path | None:
 
 
 def trainer_for(experiment: Experiment, network: str) -> Trainer:
-    config = experiment.config
-    settings, folders = getattr(config, network).network, feature_dirs(experiment, network)
-    layout, augment = steered.LAYOUT, None
-    if network == "paper":
-        sensors = config.array.count
-        # The scale gives inputs of unit variance. Large first weights would pass the noise eigenvectors on.
-        layout = Layout(spliced_layers=2, input_scale=(2 * sensors) ** 0.5, first_layer_init=0.05)
-        if settings.shuffle_eigenvectors:
-            augment = partial(shuffle_eigenvectors, frequencies=len(config.signal.tones_hz), sensors=sensors)
+    chosen = products.networks(experiment)[network]
+    settings, folders = chosen.settings, feature_dirs(experiment, chosen)
     train_dirs = [_chosen_data(experiment, network) or folders["train"], *map(Path, settings.extra_data)]
     for extra in train_dirs[1:]:
         if network_of_data(experiment, extra) != network:
             raise HcalocError(f"{network}.network.extra_data: {extra} holds the other network's features. Move it.")
     folder = experiment.exp / network / "train"
-    return Trainer(folder, f"{network}.network", settings, layout, config.seed, train_dirs, folders["valid"], augment)
+    return Trainer(
+        folder,
+        f"{network}.network",
+        settings,
+        chosen.layout,
+        experiment.config.seed,
+        train_dirs,
+        folders["valid"],
+        chosen.augment,
+    )
 
 
 def _method(experiment: Experiment, system: str) -> dict:
     """How the options of run.sh depart from the usual training of this system's network."""
-    if system not in NETWORK_OF:
+    if not (network := products.network_of(experiment, system)):
         return {}
-    options, chosen = experiment.options, _chosen_data(experiment, NETWORK_OF[system])
+    options, chosen = experiment.options, _chosen_data(experiment, network.name)
     method = {
         "--trainer": options.trainer == "stock" and options.trainer,
         "--train-jobs": options.train_jobs > 1 and options.train_jobs,
@@ -79,7 +78,7 @@ def _method(experiment: Experiment, system: str) -> dict:
 
 def make_models(experiment: Experiment, queue: Queue) -> None:
     wanted = products.of_stage(experiment, 3)
-    trainers = {network: trainer_for(experiment, network) for network in products.networks(experiment)}
+    trainers = {name: trainer_for(experiment, name) for name in products.networks(experiment)}
     for trainer in trainers.values():
         _ = trainer.utterances  # faulty data is refused before anything is withdrawn
     # Later stages take a model however it was trained, so a change of method is looked for here.
@@ -93,9 +92,9 @@ def make_models(experiment: Experiment, queue: Queue) -> None:
         experiment.begin(product)
         folder, curve = product.stamp.parent, []
         sources = {WAVEGUIDE_FILE: experiment.waveguide_path}
-        if folder.name in NETWORK_OF:
-            trainer = trainers[NETWORK_OF[folder.name]]
-            _train(experiment, NETWORK_OF[folder.name], trainer, queue)
+        if network := products.network_of(experiment, folder.name):
+            trainer = trainers[network.name]
+            _train(experiment, network.name, trainer, queue)
             sources[FINAL_MODEL], curve = trainer.model(trainer.settings.epochs), trainer.curve()
             _make_way(experiment, folder, sources[FINAL_MODEL])
         for name, source in sources.items():

@@ -1,40 +1,43 @@
 """A moving source in the time domain, Doppler included."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
-from hcaloc_py.config.geometry import SOUND_M_S, wrapped
-from hcaloc_py.config.schema import Config
+from hcaloc_py.config.geometry import SOUND_M_S, straight_line, wrapped
+from hcaloc_py.config.schema import Site
 from hcaloc_py.errors import HcalocError
-from hcaloc_py.propagation.field import Sources, phasor, pressure
+from hcaloc_py.numerics import phasor
+from hcaloc_py.propagation.field import Propagator, Sources
 from hcaloc_py.propagation.moving import doppler_waveguide
-from hcaloc_py.simulation.simulate import complex_normal, sensor_errors
-from hcaloc_py.simulation.tracks import straight_line
+from hcaloc_py.simulation.scenario import Scenario, complex_normal
 
-_RMS = 0.05  # of full scale
+_RMS, _LOUDEST_RMS = 0.05, 0.2  # of full scale: the whole sound, and a snap
 _HOP_RADIANS = 0.2  # the most that a mode's phase turns, against the carrier's, between two solved positions
 _VALUES_AT_ONCE = 2**21
 _BAND_MARGIN_BINS = 8
 
 
 @dataclass(frozen=True)
-class Passage:
-    """A source on a straight course."""
+class Course:
+    at: Callable[[np.ndarray], np.ndarray]  # a source's (time, 3) positions, from times in seconds
 
-    azimuth_deg: float  # at time 0
-    range_km: float
-    depth_m: float
-    speed_m_s: float = 0.0
-    heading_deg: float = 0.0
-    depth_rate_m_s: float = 0.0
-
-    def at(self, times_s: np.ndarray) -> np.ndarray:
-        angle = np.radians(self.heading_deg - self.azimuth_deg)
-        velocity = np.array([self.speed_m_s * np.sin(angle), self.speed_m_s * np.cos(angle), self.depth_rate_m_s])
-        return straight_line(np.array([self.azimuth_deg, self.range_km, self.depth_m], float), velocity, times_s)
+    @classmethod
+    def straight(
+        cls,
+        azimuth_deg: float,
+        range_km: float,
+        depth_m: float,
+        speed_m_s: float = 0,
+        heading_deg: float = 0,
+        depth_rate_m_s: float = 0,
+    ) -> "Course":
+        """From its position at time 0."""
+        angle = np.radians(heading_deg - azimuth_deg)
+        velocity = np.array([speed_m_s * np.sin(angle), speed_m_s * np.cos(angle), depth_rate_m_s])
+        return cls(lambda times_s: straight_line(np.array([azimuth_deg, range_km, depth_m], float), velocity, times_s))
 
     def heard(self, times_s: np.ndarray) -> np.ndarray:
         """The present range, with the bearing and depth that the source had when the sound left it."""
@@ -64,16 +67,16 @@ class Renderer:
 
     def __init__(
         self,
-        config: Config,
-        passage: Passage,
+        site: Site,
+        course: Course,
         duration_s: float,
         rate_hz: int,
         broadband: bool,
         ocean: dict[str, float],
         seed: int,
     ) -> None:
-        signal = config.signal
-        self.passage, self.rate_hz, self.seed, self.broadband = passage, rate_hz, seed, broadband
+        signal = site.signal
+        self.course, self.rate_hz, self.seed, self.broadband = course, rate_hz, seed, broadband
         self.frame_s, self.samples = signal.frame_s, round(duration_s * rate_hz)
         self.frequencies_hz = signal.tones_hz
         if broadband:
@@ -81,15 +84,17 @@ class Renderer:
             self.frequencies_hz = (
                 np.arange(max(low - _BAND_MARGIN_BINS, 0.9 * low), high + _BAND_MARGIN_BINS) / self.frame_s
             )
-        path = passage.heard(np.linspace(0, duration_s, 1001))
-        self._check(config, path)
-        self.waveguide = doppler_waveguide(config, ocean, self.frequencies_hz)
-        self.offsets_m, self.gains = sensor_errors(config.uncertainty, config.array.offsets_m, self._generator(0))
+        path = course.heard(np.linspace(0, duration_s, 1001))
+        plan_m = 1000 * path[:, 1] * np.exp(1j * np.radians(path[:, 0]))
+        speed_m_s, sink_m_s = (abs(np.diff(part)).max() * 1000 / duration_s for part in (plan_m, path[:, 2]))
+        self._check(site, path, speed_m_s)
+        waveguide = doppler_waveguide(site, ocean, self.frequencies_hz)
+        propagator = Propagator(waveguide, self.frequencies_hz, site.array.offsets_m, ("outward_m_s",))
+        self.scenario = Scenario.drawn(site, propagator, self._generator(0))
+        self.snaps = self.scenario.noise_levels(self._generator(3), int(duration_s / self.frame_s) + 2, 1)[..., 0]
 
-        swing = 0.15 + np.hypot(*self.offsets_m.T).max() / (1000 * path[:, 1].min())
-        turning = (
-            2 * np.pi * self.frequencies_hz[-1] / SOUND_M_S * (swing * passage.speed_m_s + abs(passage.depth_rate_m_s))
-        )
+        swing = 0.15 + np.hypot(*site.array.offsets_m.T).max() / (1000 * path[:, 1].min())
+        turning = 2 * np.pi * self.frequencies_hz[-1] / SOUND_M_S * (swing * speed_m_s + sink_m_s)
         hop_s = min(self.frame_s / 16, _HOP_RADIANS / (turning + 1e-9))
         self.hop = int(np.clip(hop_s * rate_hz, 1, _VALUES_AT_ONCE / len(self.frequencies_hz)))
 
@@ -100,13 +105,13 @@ class Renderer:
             / 2
             * np.mean(abs(self._fields(np.linspace(0, duration_s, 32))[0]).astype(float) ** 2)
         )
-        self.noise_rms = _RMS / np.sqrt(1 + tones_power)
+        self.noise_rms = min(_RMS / np.sqrt(1 + tones_power), _LOUDEST_RMS / self.snaps.max())
         self.source_level = np.float32(self.noise_rms * np.sqrt(tones_power / lines_power))
 
-    def _check(self, config: Config, path: np.ndarray) -> None:
-        deepest_m = config.ocean.water_depth_m - config.uncertainty.water_depth_m
-        nearest_m = max(2 * np.hypot(*config.array.offsets_m.T).max(), config.ocean.water_depth_m)
-        top_hz = self.frequencies_hz[-1] * (1 + self.passage.speed_m_s / SOUND_M_S)
+    def _check(self, site: Site, path: np.ndarray, speed_m_s: float) -> None:
+        deepest_m = site.ocean.water_depth_m - site.uncertainty.water_depth_m
+        nearest_m = max(2 * np.hypot(*site.array.offsets_m.T).max(), site.ocean.water_depth_m)
+        top_hz = self.frequencies_hz[-1] * (1 + speed_m_s / SOUND_M_S)
         if not (path[:, 2].min() > 0 and path[:, 2].max() <= deepest_m):
             raise HcalocError(
                 f"the source must stay between the surface and {deepest_m:g} m. Change its depth or depth rate."
@@ -121,11 +126,11 @@ class Renderer:
 
     def _fields(self, times_s: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The (time, frequency, sensor) field without its carrier, and the carrier's delay in seconds."""
-        positions = self.passage.heard(times_s)
-        outward_m_s = 1000 * (self.passage.at(times_s + 0.5) - self.passage.at(times_s - 0.5))[:, 1:2]
-        field = pressure(self.waveguide, self.offsets_m, Sources(positions, outward_m_s, np.zeros(len(times_s))))
+        positions = self.course.heard(times_s)
+        outward_m_s = 1000 * (self.course.at(times_s + 0.5) - self.course.at(times_s - 0.5))[:, 1:2]
+        field = self.scenario.field(Sources(positions[:, None], outward_m_s, np.zeros(len(times_s))))
         delays_s = 1000 * positions[:, 1] / SOUND_M_S
-        field *= phasor(2 * np.pi * (delays_s[:, None] * self.frequencies_hz % 1))[..., None] * self.gains
+        field *= phasor(2 * np.pi * (delays_s[:, None] * self.frequencies_hz % 1))[..., None]
         return field, delays_s
 
     def _amplitudes(self, time_s: float) -> np.ndarray:
@@ -137,7 +142,7 @@ class Renderer:
 
     def chunks(self) -> Iterator[np.ndarray]:
         """(sample, sensor), one hop at a time."""
-        noise, sensors = self._generator(2), len(self.offsets_m)
+        noise, sensors = self._generator(2), len(self.scenario.gains)
         hops = -(-self.samples // self.hop)
         batch = int(np.clip(_VALUES_AT_ONCE / (len(self.frequencies_hz) * sensors), 1, 256))
         share = (np.arange(self.hop, dtype=np.float32) / self.hop)[:, None]
@@ -153,5 +158,8 @@ class Renderer:
                     ends.imag
                 )
                 sound = sound[:, :sensors] * (1 - share) + sound[:, sensors:] * share
-                sound += np.float32(self.noise_rms) * noise.standard_normal(sound.shape, np.float32)
+                frames = (((first + hop) * self.hop + np.arange(self.hop)) / (self.frame_s * self.rate_hz)).astype(int)
+                sound += (
+                    np.float32(self.noise_rms) * self.snaps[frames] * noise.standard_normal(sound.shape, np.float32)
+                )
                 yield sound[: self.samples - (first + hop) * self.hop]

@@ -5,7 +5,8 @@ from enum import IntEnum
 
 import numpy as np
 
-from hcaloc_py.config.schema import Config
+from hcaloc_py.config.geometry import displaced, straight_line
+from hcaloc_py.config.schema import World
 
 SPLITS = ("train", "valid", "test")
 # The steered network's own draws never share a seed with a track.
@@ -19,21 +20,9 @@ class Draw(IntEnum):
     NOISE = 3
 
 
-def generator(config: Config, group: str, index: int, draw: Draw) -> np.random.Generator:
+def generator(world: World, group: str, index: int, draw: Draw) -> np.random.Generator:
     """A random stream that depends on nothing but the seed and what it is for, so not on the job count."""
-    return np.random.default_rng([config.seed, _SEED_GROUPS.index(group), index, draw])
-
-
-def straight_line(start: np.ndarray, velocity: np.ndarray, time: np.ndarray) -> np.ndarray:
-    """(..., time, 3) positions from (..., 3) start positions and velocities.
-
-    A velocity is across the bearing (clockwise), outward and downward at the start, in metres per unit time.
-    """
-    across, outward, down = np.moveaxis(velocity[..., None, :] * time[..., None], -1, 0)
-    azimuth_deg, range_km, depth_m = np.moveaxis(start[..., None, :], -1, 0)
-    ahead = 1000 * range_km + outward
-    turned = np.degrees(np.arctan2(across, ahead))
-    return np.stack([(azimuth_deg + turned) % 360, np.hypot(across, ahead) / 1000, depth_m + down], axis=-1)
+    return np.random.default_rng([world.seed, _SEED_GROUPS.index(group), index, draw])
 
 
 @dataclass(frozen=True)
@@ -44,49 +33,61 @@ class Track:
     start: np.ndarray  # azimuth in degrees, range in km, depth in m
     step: np.ndarray  # per frame: a velocity if the track is straight, else the change of each coordinate
     straight: bool
+    turn: float = 0  # radians a frame, clockwise, through the middle third of a track that is otherwise straight
 
     @property
     def name(self) -> str:
         return f"{self.split}-{self.index + 1:05d}"
 
     def at(self, frame: np.ndarray) -> np.ndarray:
+        if self.turn:
+            return self._turning(frame)
         if self.straight:
             return straight_line(self.start, self.step, frame)
         return (self.start + frame[:, None] * self.step) % [360, np.inf, np.inf]
+
+    def _turning(self, frame: np.ndarray) -> np.ndarray:
+        turning = (frame - self.frames / 3).clip(0, self.frames / 3)
+        heading = np.exp(1j * self.turn * turning)
+        gone = np.minimum(frame, self.frames / 3) + (heading - 1) / (1j * self.turn)
+        gone += heading * (frame - 2 * self.frames / 3).clip(0)
+        moved = (self.step[1] + 1j * self.step[0]) * gone
+        return displaced(self.start, np.column_stack([moved.imag, moved.real, self.step[2] * frame]))
 
     @property
     def truth(self) -> np.ndarray:
         return self.at(np.arange(self.frames))
 
 
-def make_tracks(config: Config, split: str) -> list[Track]:
-    make = _paper_track if config.tracks.kind == "paper" else _straight_track
-    return [make(config, split, index) for index in range(getattr(config.tracks, split))]
+def make_tracks(world: World, split: str) -> list[Track]:
+    make = _paper_track if world.tracks.kind == "paper" else _straight_track
+    return [make(world, split, index) for index in range(getattr(world.tracks, split))]
 
 
-def _paper_track(config: Config, split: str, index: int) -> Track:
+def _paper_track(world: World, split: str, index: int) -> Track:
     """Range and azimuth both run evenly over their limits, at a fixed depth."""
-    tracks, rng = config.tracks, generator(config, split, index, Draw.PATH)
+    tracks, rng = world.tracks, generator(world, split, index, Draw.PATH)
     named = tracks.test_depths_m if split == "test" else ()
     # One depth from each of equal slices of the depth range, so that few sources leave no wide gap.
     share = (index - len(named) + rng.random()) / max(1, getattr(tracks, split) - len(named))
-    depth_m = named[index] if index < len(named) else np.interp(share, (0, 1), config.source.depth_m)
-    ranges_km = config.source.range_km[::-1] if tracks.closing else config.source.range_km
+    depth_m = named[index] if index < len(named) else np.interp(share, (0, 1), world.source.depth_m)
+    ranges_km = world.source.range_km[::-1] if tracks.closing else world.source.range_km
     first, last = np.transpose([tracks.azimuth_deg, ranges_km, (depth_m, depth_m)])
     step = (last - first) / tracks.frames
     return Track(split, index, tracks.frames, first + rng.random() * step, step, straight=False)
 
 
-def _straight_track(config: Config, split: str, index: int) -> Track:
-    tracks, source, rng = config.tracks, config.source, generator(config, split, index, Draw.PATH)
+def _straight_track(world: World, split: str, index: int) -> Track:
+    tracks, source, rng = world.tracks, world.source, generator(world, split, index, Draw.PATH)
     dives = int((index + 1) * tracks.diving_fraction) > int(index * tracks.diving_fraction)
     speed, heading = rng.uniform(0, source.max_speed_m_s), rng.uniform(0, 2 * np.pi)
     sink = dives * rng.uniform(-1, 1) * source.max_depth_rate_m_s
-    step = np.array([speed * np.sin(heading), speed * np.cos(heading), sink]) * config.signal.frame_s
+    step = np.array([speed * np.sin(heading), speed * np.cos(heading), sink]) * world.signal.frame_s
+    turn = rng.choice([-1, 1]) * np.radians(tracks.turn_deg_s) * world.signal.frame_s if tracks.turn_deg_s else 0
     low, high = source.limits
     while True:
         for start in rng.uniform(low, high, (200, 3)):
-            track = Track(split, index, tracks.frames, start, step, straight=True)
+            track = Track(split, index, tracks.frames, start, step, straight=True, turn=turn)
             if ((low <= track.truth) & (track.truth <= high)).all():
                 return track
         step = step * 0.8  # this track is too long for the limits on range or depth

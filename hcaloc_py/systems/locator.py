@@ -10,35 +10,21 @@ from threadpoolctl import threadpool_limits
 
 from hcaloc_py.cores import core_count, in_order
 from hcaloc_py.frontend.inputs import Recording
-from hcaloc_py.frontend.snapshots import Block
 from hcaloc_py.inference.estimates import Estimates, Status
-from hcaloc_py.systems.model import Model
-from hcaloc_py.systems.systems import Estimator
+from hcaloc_py.observation import Block
+from hcaloc_py.systems.base import System
 
 _THREAD_BYTES = 5e8  # allowed for each: it holds a block, and its search takes a few times as much
 
 
-def estimator_for(model: Model, recording: Recording) -> Estimator:
-    """One that knows how far a source can move between this recording's frames."""
-    config = model.config
-    signal = config.signal.model_copy(update={"sample_rate_hz": config.signal.frame_samples / recording.step_s})
-    source = config.source.model_copy(update={"max_speed_m_s": config.top_speed_m_s})
-    tracks = config.tracks.model_copy(update={"kind": "straight"})
-    return Estimator(
-        replace(model, config=config.model_copy(update={"signal": signal, "source": source, "tracks": tracks}))
-    )
-
-
 def locate_recordings(
-    model: Model, recordings: dict[str, Recording], report: Callable[[int], None] = lambda windows: None
+    system: System, recordings: dict[str, Recording], report: Callable[[int], None] = lambda windows: None
 ) -> Iterator[tuple[str, np.ndarray, Estimates]]:
     """Each recording's name, the time of each estimate, and the estimates. `report` is told how many are done."""
-    by_step = {recording.step_s: recording for recording in recordings.values()}
-    estimators = {step_s: estimator_for(model, recording) for step_s, recording in by_step.items()}
 
     def estimate(named: tuple[str, Block]) -> tuple[str, np.ndarray, Estimates]:
         name, block = named
-        return name, block.times_s, _estimates(estimators[recordings[name].step_s], block)
+        return name, block.times_s, _estimates(system, block)
 
     blocks = ((name, block) for name, recording in recordings.items() for block in recording.blocks())
     threads, done = int(np.clip(psutil.virtual_memory().available // _THREAD_BYTES, 1, core_count())), 0
@@ -49,14 +35,14 @@ def locate_recordings(
                 times.append(times_s)
                 parts.append(part)
                 report(done := done + len(times_s))
-            times_s, estimates, estimator = np.concatenate(times), Estimates.joined(parts), estimators[recording.step_s]
+            times_s, estimates = np.concatenate(times), Estimates.joined(parts)
             # The smoother takes rows as equally spaced, so a gap starts a new track.
-            tracks = [estimator.finish(estimates.select(rows), recording.span) for rows in recording.unbroken(times_s)]
+            tracks = [system.finish(estimates.select(rows), recording.span) for rows in recording.unbroken(times_s)]
             yield name, times_s, Estimates.joined(tracks)
 
 
-def _estimates(estimator: Estimator, block: Block) -> Estimates:
-    if block.snapshots.live.sum() < 3 or not block.snapshots.values.any():
+def _estimates(system: System, block: Block) -> Estimates:
+    if block.observation.live.sum() < 3 or not block.observation.values.any():
         silence = Estimates.of_positions(np.full((len(block.times_s), 3), np.nan))
         return replace(silence, status=np.full(len(block.times_s), Status.NO_SOURCE))
-    return estimator.estimate(block.snapshots).select(block.keep)
+    return system.estimate(block.observation).select(block.keep)

@@ -4,41 +4,25 @@ import shutil
 import time
 import zipfile
 import zlib
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from pathlib import Path
-from typing import get_args
 
 import numpy as np
 
 from hcaloc_py import __version__
-from hcaloc_py.config.schema import Config, System
+from hcaloc_py.config.schema import Config
 from hcaloc_py.config.stored import stored_config
 from hcaloc_py.errors import HcalocError
 from hcaloc_py.files import read_json, replacing, write_json
 from hcaloc_py.kaldi.network import FINAL_MODEL
 from hcaloc_py.propagation.waveguide import Waveguide
+from hcaloc_py.systems.base import SYSTEMS, Model, system_named
 
 FORMAT_VERSION = 1
 MANIFEST = "model.json"
 WAVEGUIDE_FILE = "waveguide.npz"
-# The network that each system starts from.
-NETWORK_OF = {"paper": "paper", "steered": "steered", "refined": "steered", "tracked": "steered"}
 
 _MEND = "Copy the model directory again, or rerun stage 3."
-
-
-@dataclass(frozen=True)
-class TrainedNetwork:
-    path: Path
-    valid_mae: np.ndarray  # of each output
-
-
-@dataclass(frozen=True)
-class Model:
-    system: str
-    config: Config
-    waveguide: Waveguide
-    network: TrainedNetwork | None = None
 
 
 def save_waveguide(path: Path, waveguide: Waveguide) -> None:
@@ -49,8 +33,10 @@ def save_waveguide(path: Path, waveguide: Waveguide) -> None:
 def load_waveguide(path: Path) -> Waveguide:
     try:
         with np.load(path) as stored:
-            return Waveguide(**{field.name: stored[field.name][()] for field in fields(Waveguide)})
-    except (ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+            return Waveguide(
+                **{field.name: stored[field.name][()] for field in fields(Waveguide) if field.name in stored}
+            )
+    except (ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
         raise HcalocError(f"{path} is damaged ({error}). {_MEND}") from error
 
 
@@ -63,7 +49,7 @@ def _checksum(path: Path) -> int:
 
 
 def _contents(system: str) -> list[str]:
-    return [WAVEGUIDE_FILE, *[FINAL_MODEL] * (system in NETWORK_OF)]
+    return [WAVEGUIDE_FILE, *[FINAL_MODEL] * bool(system_named(system).network)]
 
 
 def write_manifest(folder: Path, system: str, config: Config, curve: list[dict], training: dict) -> list[Path]:
@@ -104,16 +90,14 @@ def load_model(folder: Path) -> Model:
                 f"{path} is in format {manifest['format_version']}, and this hcaloc reads up to format "
                 f"{FORMAT_VERSION}. Upgrade hcaloc."
             )
-        system, network = manifest["system"], None
-        if system not in get_args(System):
-            raise KeyError(system)
+        system = manifest["system"]
+        if system not in SYSTEMS:
+            raise HcalocError(f"{path} is damaged, or is of a system that is not registered: {system!r}. {_MEND}")
         for name in _contents(system):
             if not (folder / name).is_file() or _checksum(folder / name) != manifest["crc32"][name]:
                 raise HcalocError(f"{folder / name} is missing, cut short or damaged. {_MEND}")
-        if system in NETWORK_OF:
-            valid_mae = np.array(manifest["learning_curve"][-1]["valid_mae"], float)
-            network = TrainedNetwork(folder.resolve() / FINAL_MODEL, valid_mae)
         config = stored_config(manifest["config"], path)
     except (KeyError, IndexError, TypeError, ValueError) as error:
         raise HcalocError(f"{path} is damaged ({error!r}). {_MEND}") from error
+    network = folder.resolve() / FINAL_MODEL if FINAL_MODEL in _contents(system) else None
     return Model(system, config, load_waveguide(folder / WAVEGUIDE_FILE), network)

@@ -13,29 +13,39 @@ _BLOCK_ESTIMATES = 180
 
 
 @dataclass(frozen=True)
-class Snapshots:
-    """Consecutive frames of array data. A frame's covariance is `values @ values^H / count` (Eq. 3).
+class Observation:
+    """Equally spaced frames of array data. A frame's covariance is `values @ values^H / count` (the paper's Eq. 3).
 
-    Estimate j is centred on the `span` frames from frame j on. A simulated frame holds all D snapshots, so
-    its span is 1. A recorded frame holds one, so its span is D.
+    Estimate j is centred on the `span` frames from frame j on. Where a frame holds all D snapshots the span is 1,
+    and where it holds one, as a recording's does, the span is D.
     """
 
     values: np.ndarray  # (frame, frequency, sensor, snapshot) complex64
     count: int  # independent snapshots behind each frame
+    frequencies_hz: np.ndarray
+    times_s: np.ndarray  # of each frame's centre
+    step_s: float
     span: int = 1
     dead: tuple[int, ...] = ()  # sensors that are left out; their values are zero
-    measured: bool = False  # from real time: Doppler may stretch the wavenumbers along the array
+    shifts: np.ndarray | None = None  # (frame,): where tones were followed, their relative change of frequency
+    broadband: bool = False  # the snapshots are neighbouring bins of a continuous spectrum
 
     @property
     def estimates(self) -> int:
         return len(self.values) - self.span + 1
 
     @property
+    def estimate_times_s(self) -> np.ndarray:
+        return (self.times_s[self.span - 1 :] + self.times_s[: self.estimates]) / 2
+
+    @property
     def live(self) -> np.ndarray:
         return ~np.isin(np.arange(self.values.shape[2]), self.dead)
 
-    def first_window(self) -> "Snapshots":
-        return replace(self, values=self.values[: self.span + CONTEXT])
+    def first_window(self) -> "Observation":
+        frames = slice(self.span + CONTEXT)
+        shifts = None if self.shifts is None else self.shifts[frames]
+        return replace(self, values=self.values[frames], times_s=self.times_s[frames], shifts=shifts)
 
     def windows(self, rows: slice) -> np.ndarray:
         """(estimate, frequency, sensor, snapshot): the snapshots of each estimate's span, side by side."""
@@ -45,17 +55,14 @@ class Snapshots:
 
 @dataclass(frozen=True)
 class Block:
-    """A stretch of measured data. Blocks overlap, so that each estimate that is kept has all its context."""
+    """A part of a long recording. Blocks overlap, so that each estimate that is kept has all its context."""
 
-    snapshots: Snapshots
-    frame_times_s: np.ndarray  # of each frame's centre
+    observation: Observation
     keep: slice  # of the estimates
 
     @property
     def times_s(self) -> np.ndarray:
-        """The centre of each kept estimate's window."""
-        span = self.snapshots.span
-        return ((self.frame_times_s[span - 1 :] + self.frame_times_s[: self.snapshots.estimates]) / 2)[self.keep]
+        return self.observation.estimate_times_s[self.keep]
 
 
 def jumps(times_s: np.ndarray, step_s: float) -> np.ndarray:

@@ -1,0 +1,155 @@
+"""The unknowns of a fit, in named blocks."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import cached_property
+
+import numpy as np
+
+from hcaloc_py.config.geometry import SOUND_M_S
+from hcaloc_py.config.schema import Site
+from hcaloc_py.frontend.windows import Windows
+from hcaloc_py.propagation.field import DOPPLER, POSITION
+
+VELOCITY = ("across_m_s", "outward_m_s", "downward_m_s")  # across the bearing is clockwise
+ACCELERATION = ("across_m_s2", "outward_m_s2", "downward_m_s2")
+
+CLOCK_SPREAD = 5e-5  # the tolerance of a recorder's crystal
+BEYOND_RANGE = (0.3, 2.5)  # how far outside its limits a source is followed, as factors on them
+_BEYOND_SPEED = 2
+_BEYOND_OCEAN = 1.1  # a polynomial surrogate holds only a little beyond its family
+_OCEAN_SPREAD = 0.7  # gives the prior, at its centre, the precision of a uniform spread over [-1, 1]
+FIXED = 1e-9  # the spread of what is known
+_PRIOR_FREEDOM = 3  # the heaviest tails that leave Student's t a variance
+_FLAT = 1e-6  # the precision of a flat prior, which keeps a position that the data cannot tell from running off
+
+
+class Scope(Enum):
+    """How long an unknown keeps its value. The error of one that outlasts a window does not average away."""
+
+    WINDOW = auto()
+    TRACK = auto()
+    DEPLOYMENT = auto()
+
+
+@dataclass(frozen=True)
+class Block:
+    """Unknowns of one kind. Each has hard limits, and a prior of Student's t with this scale."""
+
+    kind: str
+    names: tuple[str, ...]
+    scope: Scope
+    spread: np.ndarray | float
+    high: np.ndarray | float = np.inf
+    low: np.ndarray | float | None = None  # by default, -high
+    source: int | None = None  # whose they are, unless all sources share them
+
+
+@dataclass(frozen=True)
+class Parameters:
+    """The layout of a state, which is an array with a column for each unknown."""
+
+    blocks: tuple[Block, ...]
+
+    @cached_property
+    def _keys(self) -> list[tuple[str, int | None]]:
+        return [(name, block.source) for block in self.blocks for name in block.names]
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    def __iter__(self) -> Iterator[Block]:
+        return iter(self.blocks)
+
+    def __contains__(self, name: str) -> bool:
+        return any(name in block.names for block in self.blocks)
+
+    @property
+    def source_count(self) -> int:
+        return len({block.source for block in self.blocks} - {None})
+
+    def column(self, name: str, source: int = 0) -> int:
+        return self._keys.index((name, source) if (name, source) in self._keys else (name, None))
+
+    def columns(self, names: Sequence[str], source: int = 0) -> list[int]:
+        return [self.column(name, source) for name in names]
+
+    def mask(self, *kinds: str) -> np.ndarray:
+        return self._each([block.kind in kinds for block in self.blocks])
+
+    def _each(self, values: Sequence) -> np.ndarray:
+        return np.concatenate([np.broadcast_to(value, len(b.names)) for value, b in zip(values, self.blocks)])
+
+    @cached_property
+    def spread(self) -> np.ndarray:
+        return np.maximum(self._each([block.spread for block in self.blocks]), FIXED)
+
+    @cached_property
+    def limits(self) -> np.ndarray:
+        """(2, column)"""
+        low = self._each([-block.high if block.low is None else block.low for block in self.blocks])
+        return np.array([low, self._each([block.high for block in self.blocks])])
+
+    @property
+    def lasting(self) -> np.ndarray:
+        return self._each([block.scope != Scope.WINDOW for block in self.blocks])
+
+    def states(self, count: int, values: dict[str, np.ndarray]) -> np.ndarray:
+        """States of the first source with these named values, and zero for the rest. Other names are passed over."""
+        states = np.zeros((count, len(self)))
+        for name in filter(self.__contains__, values):
+            states[:, self.column(name)] = values[name]
+        return states
+
+    def named(self, states: np.ndarray) -> dict[str, np.ndarray]:
+        """The columns of the first source, and those that are shared."""
+        return {name: column for (name, source), column in zip(self._keys, states.T) if not source}
+
+
+@dataclass(frozen=True)
+class Prior:
+    """Student's t in each column. Both are (window, column)."""
+
+    centre: np.ndarray
+    spread: np.ndarray
+
+    @classmethod
+    def of(cls, parameters: Parameters, windows: Windows, shifts: np.ndarray | None) -> "Prior":
+        spread = np.tile(parameters.spread, (len(windows.first), 1))
+        centre = np.zeros(spread.shape)
+        if shifts is not None:
+            # A tone's shift changes its wavenumbers, unless it is the recorder's clock that made it.
+            column = parameters.column(DOPPLER)
+            centre[:, column] = windows.mean(shifts[:, None])[:, 0]
+            spread[:, column] = np.hypot(centre[:, column], CLOCK_SPREAD)
+        return cls(centre, spread)
+
+    def select(self, rows: np.ndarray) -> "Prior":
+        return Prior(self.centre[rows], self.spread[rows])
+
+    def evaluate(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Its logarithm, that one's gradient, and its precision. `states` may stop short of the last columns."""
+        offset, spread = states - self.centre[:, : states.shape[1]], self.spread[:, : states.shape[1]]
+        surprise = 1 + (offset / spread) ** 2 / _PRIOR_FREEDOM
+        precision = (_PRIOR_FREEDOM + 1) / _PRIOR_FREEDOM / spread**2 / surprise
+        value = -(_PRIOR_FREEDOM + 1) / 2 * np.log(surprise).sum(axis=1)
+        return value, -precision * offset, np.maximum(precision, _FLAT)
+
+
+def source_blocks(site: Site, deepest_m: float, source: int = 0) -> tuple[Block, ...]:
+    """A source that goes straight through a window. Its limits are wider than the site's, to tell when it leaves."""
+    (near_km, far_km), speed = site.source.range_km, site.top_speed_m_s
+    low = np.array([-np.inf, BEYOND_RANGE[0] * near_km, site.source.depth_m[0] / 4])
+    high = np.array([np.inf, BEYOND_RANGE[1] * far_km, deepest_m])
+    top = np.array([speed, speed, site.source.max_depth_rate_m_s])
+    doppler = _BEYOND_SPEED * speed / SOUND_M_S + 40 * CLOCK_SPREAD
+    return (
+        Block("position", POSITION, Scope.WINDOW, np.inf, high, low, source),
+        Block("velocity", VELOCITY, Scope.WINDOW, top / [2, 2, 4], _BEYOND_SPEED * top, source=source),
+        Block("doppler", (DOPPLER,), Scope.TRACK, CLOCK_SPREAD, doppler, source=source),
+    )
+
+
+def ocean_block(names: Sequence[str]) -> Block:
+    return Block("ocean", tuple(names), Scope.TRACK, _OCEAN_SPREAD, _BEYOND_OCEAN)

@@ -1,0 +1,152 @@
+"""All the peaks that have been found in each window, weighed by their evidence (docs/methods.md, Eq. 13)."""
+
+from dataclasses import replace
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from hcaloc_py.inference import chances
+from hcaloc_py.inference.chances import FALSE_ALARM
+from hcaloc_py.inference.fit import LINEAR_TURN, Peaks, covariance_of, fit
+from hcaloc_py.inference.likelihood import Likelihood
+from hcaloc_py.inference.model_error import ModelError
+from hcaloc_py.inference.parameters import Prior
+from hcaloc_py.inference.proposals import Starts
+from hcaloc_py.numerics import TINY
+from hcaloc_py.propagation.field import POSITION
+
+# A wrong ocean moves the heights of peaks as about this many independent errors would, however many tones there are.
+# It is the count of unstated errors and a position's three, and was checked on validation sites.
+_OCEAN_FREEDOM = 12
+_LIMITS_MARGIN = 1.1  # so that noise does not put a source that is at its limits beyond them
+_SAME_PEAK_SIGMAS = 3
+_MOST_WIDTH = 3  # of the log ratio of two peaks' areas. Past it, one is a ridge, and has no Gaussian's area
+_REFITTED = 3  # sidelobes of a window, at most
+
+
+class Sidelobes(NamedTuple):
+    """Each peak but its window's highest."""
+
+    peak: np.ndarray
+    window: np.ndarray
+    offsets: np.ndarray  # (peak, 3), from the highest
+    odds: np.ndarray  # against the highest
+
+
+class Posterior:
+    """It grows as starts are added. The first must cover every window."""
+
+    def __init__(self, stated: Likelihood, error: ModelError, starts: Starts) -> None:
+        self.stated, self.error, parameters = stated, error, error.parameters
+        self.likelihood = replace(stated, propagator=error.propagator, parameters=parameters)
+        self.position = parameters.columns(POSITION)
+        self.prior = Prior.of(parameters, stated.windows, stated.observation.shifts)
+        self.widened = np.zeros(len(stated.windows.first), bool)  # windows whose unstated errors are fitted too
+        self.peaks = self._fitted(starts.window, parameters.states(len(starts.window), starts.values))
+        self.best = self.peaks.highest()
+        self.assessment = error.assess(self.likelihood, self.prior, self.peaks.states[self.best])
+
+    def add(self, starts: Starts) -> None:
+        if len(starts.window):
+            states = self.error.parameters.states(len(starts.window), starts.values)
+            self._extend(self.peaks, self._fitted(starts.window, states))
+
+    def _fitted(self, window: np.ndarray, states: np.ndarray) -> Peaks:
+        groups = (self.stated, ~self.widened[window]), (self.likelihood, self.widened[window])
+        parts = [
+            fit(likelihood, self.prior, window[rows], states[rows, : len(likelihood.parameters)]).padded(
+                states.shape[1]
+            )
+            for likelihood, rows in groups
+            if rows.any()
+        ]
+        peaks = reduce(Peaks.joined, parts)
+        peaks.value += self._within_limits(peaks)
+        return peaks
+
+    def _within_limits(self, peaks: Peaks) -> np.ndarray:
+        """The log prior of each peak's place: the stated limits may be wrong, but seldom."""
+        low, high = self.error.site.source.limits[:, 1:]
+        beyond = abs(peaks.states[:, self.position[1:]] - (low + high) / 2) > _LIMITS_MARGIN * (high - low) / 2
+        return np.log(FALSE_ALARM) * beyond.any(axis=1)
+
+    def _extend(self, kept: Peaks, new: Peaks) -> None:
+        self.peaks = kept.joined(new)
+        self.best = self.peaks.highest()
+        if len(rows := np.flatnonzero(self.best >= len(kept.window))):
+            states = self.peaks.states[self.best[rows]]
+            self.assessment.put(rows, self.error.assess(self.likelihood.select(rows), self.prior.select(rows), states))
+
+    def widen(self) -> None:
+        """Where unstated errors are too large for one linear step, fit them, from each peak that could then win."""
+        newly = (self.assessment.turn > LINEAR_TURN) & ~self.widened
+        if not newly.any():
+            return
+        columns = np.ix_(newly, self.error.unstated)
+        self.prior.spread[columns] = self.assessment.sizes[columns]
+        self.widened |= newly
+        others, peaks = self.sidelobes(), self.peaks
+        again = others.peak[newly[others.window] & (others.odds > FALSE_ALARM)]
+        again = again[Starts(peaks.window[again], peaks.value[again], {}).rank < _REFITTED]
+        again = np.concatenate([self.best[newly], again])
+        self._extend(peaks.select(~newly[peaks.window]), self._fitted(peaks.window[again], peaks.states[again]))
+
+    @property
+    def signal(self) -> np.ndarray:
+        return self.assessment.signal.sum(axis=1) + TINY
+
+    @property
+    def positions(self) -> np.ndarray:
+        return self.assessment.state[:, self.position]
+
+    def errors(self, columns: list[int]) -> np.ndarray:
+        """(window, column): standard deviations within the highest peak."""
+        own = np.einsum("wss->ws", self.assessment.covariance)[:, columns]
+        return np.sqrt(abs(own) + self.assessment.moved[:, columns] ** 2)
+
+    @property
+    def detected(self) -> np.ndarray:
+        return self.assessment.chance_of_noise < FALSE_ALARM
+
+    def chance_of_any_vector(self) -> np.ndarray:
+        found, sensors = self.assessment, self.likelihood.observation.live.sum()
+        return chances.of_any_vector(found.signal, found.misfit.clip(0), sensors, found.log_cells[:, 1])
+
+    def chance_of_sidelobe(self, lost_share: float | None = None) -> np.ndarray:
+        """That fits as well as the highest peak does, or as a peak that has lost this share of the signal."""
+        found, steering, azimuth_deg = self.assessment, self.error.steering, self.positions[:, 0]
+        dispersion = found.dispersion
+        if lost_share:
+            dispersion = 1 + lost_share * self.signal / steering.modal_dimensions(azimuth_deg)
+        return chances.of_sidelobe(found.signal, dispersion, steering.modal_spectra(azimuth_deg), found.log_cells[:, 2])
+
+    def log_odds(self, window: np.ndarray, drop: np.ndarray) -> np.ndarray:
+        """Of a peak whose misfit has this much more energy than its window's highest."""
+        error, dispersion = self.assessment.modal_error[window], self.assessment.dispersion[window]
+        half = _OCEAN_FREEDOM / 2
+        return -np.where(error > 0, half * np.log1p(drop / (error + half)), drop / dispersion)
+
+    def sidelobes(self) -> Sidelobes:
+        peaks, best, observation = self.peaks, self.best[self.peaks.window], self.likelihood.observation
+        plane = covariance_of(peaks.information, peaks.precision)[:, self.position[1:]][:, :, self.position[1:]]
+        width, limits = np.linalg.slogdet(plane)[1] / 2, self._within_limits(peaks)
+        # The likelihood counts misfit as noise, which compresses large drops. This undoes that.
+        freedom = self.likelihood.snapshots[peaks.window] * (observation.live.sum() - 1) * observation.values.shape[1]
+        drop = freedom * np.expm1(((peaks.value - limits)[best] - peaks.value + limits).clip(0) / freedom)
+        wider = (width - width[best]).clip(-_MOST_WIDTH, _MOST_WIDTH)
+        odds = np.exp(self.log_odds(peaks.window, drop) + wider + np.minimum(limits - limits[best], 0))
+        positions = peaks.states[:, self.position]
+        offsets = np.nan_to_num(self.error.site.array_shape.differences(positions, positions[best]))
+        errors = self.errors(self.position)[peaks.window]
+        distance = np.max(abs(offsets) / errors, axis=1)
+        # Several starts may have reached one peak.
+        order = np.argsort(-odds, kind="stable")
+        places = np.column_stack([peaks.window, np.rint(offsets / errors / _SAME_PEAK_SIGMAS)])[order]
+        others = order[np.unique(places, axis=0, return_index=True)[1]]
+        others = others[distance[others] > _SAME_PEAK_SIGMAS / 2]
+        return Sidelobes(others, peaks.window[others], offsets[others], odds[others])
+
+    def may_be_sidelobe(self) -> np.ndarray:
+        """Whether an unseen peak could fit better: this one is imperfect, or easy to match by chance."""
+        return (self.assessment.unstated > LINEAR_TURN * self.signal) | (self.chance_of_sidelobe() > FALSE_ALARM**2)

@@ -1,0 +1,126 @@
+"""From a posterior to rows: a position, standard errors whose interval holds it, and a status (docs/methods.md)."""
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from hcaloc_py.config.geometry import SOUND_M_S, ArrayShape, per_metre
+from hcaloc_py.config.schema import Site
+from hcaloc_py.inference.chances import SIGNIFICANT
+from hcaloc_py.inference.estimates import Estimates, Status
+from hcaloc_py.inference.parameters import ACCELERATION, VELOCITY
+from hcaloc_py.inference.posterior import Posterior
+
+SIDELOBE_RISK = 0.02  # the most probability that an `ok` row leaves to places far outside its interval
+POOR_SHARE = 0.25  # of the signal, unexplained: half a radian RMS, past which errors are no longer linear
+
+_CHANCE_RISK = 0.01  # that a wrong ocean, or channels in the wrong order, match some place by chance
+_COVERAGE = 0.95
+_SIGMAS = ndtri((1 + _COVERAGE) / 2)
+_FAR_SIGMAS = 5
+_AT_LIMIT = 0.003  # of the limits' width: a source this little past one is reported at it
+_SPEED_MARGIN = 1.4  # beyond this, tones are no longer followed
+# In degrees, and as shares of the limits on range and depth: peaks this near are spanned by one interval, and positions
+# this far apart are different answers. These say what is of use, and no coverage rests on them.
+_SPANNED, _DISAGREEMENT = (1, 0.05), (2, 0.15)
+_MANOEUVRE_SHARE = 0.15  # of the bend. With it, intervals hold on validation tracks that turn
+# While its sound travels, a source moves r v / c. These shares of that cover the errors of range on rendered passes.
+_TONE_DELAY_SHARE, _BAND_DELAY_SHARE = 0.25, 0.7
+
+
+def judge(site: Site, posterior: Posterior, answer: np.ndarray | None = None) -> Estimates:
+    """`answer` is a system's own (window, 3) positions, if they are not the posterior's."""
+    shape, found, parameters = site.array_shape, posterior.assessment, posterior.likelihood.parameters
+    velocity = parameters.columns(VELOCITY)
+    centre, errors = posterior.positions, posterior.errors(posterior.position)
+    passing = np.minimum(found.passing[:, posterior.position], errors**2)
+    errors = np.hypot(errors, _manoeuvre_errors(posterior))
+    errors[:, 0] = _bearing_errors(shape, centre[:, 0], errors[:, 0])
+    errors[:, 2] = _depth_errors(centre[:, 2], errors[:, 2])
+    errors[:, 1] = np.hypot(errors[:, 1], _delay_km(posterior, found.state[:, velocity[1]]))
+    errors, elsewhere = _with_sidelobes(site, posterior, errors)
+
+    low, high = site.source.limits[:, 1:]
+    positions = (centre if answer is None else answer).clip([-np.inf, *low], [np.inf, *high]) % [360, np.inf, np.inf]
+    apart = abs(np.nan_to_num(shape.differences(positions, centre)))
+    disagrees = (apart > _in_units(site, *_DISAGREEMENT) + SIGNIFICANT * errors).any(axis=1)
+    beyond = np.maximum(low - centre[:, 1:], centre[:, 1:] - high) > SIGNIFICANT * errors[:, 1:] + _AT_LIMIT * (
+        high - low
+    )
+    least_speed = (abs(found.state[:, velocity[:2]]) - SIGNIFICANT * posterior.errors(velocity[:2])).clip(0)
+    too_fast = np.hypot(*least_speed.T) > _SPEED_MARGIN * site.top_speed_m_s
+    certain = (found.misfit - SIGNIFICANT * found.misfit_sigma).clip(0)
+    # Where the model holds, the search has weighed the sidelobes. Where it does not, another ocean may hold a better.
+    ambiguous = (elsewhere > SIDELOBE_RISK) | (
+        (found.modal_error > 0) & (posterior.chance_of_sidelobe() > _CHANCE_RISK)
+    )
+    ambiguous |= (errors[:, 1:] > _in_units(site, *_DISAGREEMENT)[1:]).any(axis=1)
+
+    verdicts = (
+        (Status.NO_SOURCE, ~posterior.detected | found.one_sided),
+        (Status.POOR_FIT, certain / (certain + posterior.signal) > POOR_SHARE),
+        (Status.AMBIGUOUS, ambiguous | (posterior.chance_of_any_vector() > _CHANCE_RISK)),
+        (Status.OUTSIDE_MODEL, beyond.any(axis=1) | too_fast),
+        (Status.POOR_FIT, disagrees),
+    )
+    status = np.select([holds for _, holds in verdicts], [status for status, _ in verdicts], Status.OK)
+    errors = covering_errors(apart, errors)
+    fit = posterior.signal / (posterior.signal + found.misfit.clip(0))
+    return Estimates(
+        positions, errors, np.sqrt(errors**2 - passing.clip(0, errors**2)), fit, found.state[:, velocity[0]], status
+    )
+
+
+def _in_units(site: Site, degrees: float, share: float) -> np.ndarray:
+    return np.array([degrees, *share * np.ptp(site.source.limits[:, 1:], axis=0)])
+
+
+def covering_errors(offsets: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
+    """Standard errors whose 95% interval, this far from the centre of a Gaussian, still holds 95% of it (Eq. 14)."""
+    offsets = abs(offsets) / sigmas
+    reach = np.maximum(_SIGMAS, offsets + ndtri(_COVERAGE))
+    for _ in range(3):  # Newton's method
+        density = np.exp(-((reach - offsets) ** 2) / 2) + np.exp(-((reach + offsets) ** 2) / 2)
+        reach += (_COVERAGE - ndtr(reach - offsets) + ndtr(-reach - offsets)) * np.sqrt(2 * np.pi) / density
+    return sigmas * reach / _SIGMAS
+
+
+def _bearing_errors(shape: ArrayShape, azimuth_deg: np.ndarray, errors_deg: np.ndarray) -> np.ndarray:
+    """A line measures the cosine of the angle off its axis, so near end-fire the bearing's error is lopsided."""
+    if shape.axis_deg is None:
+        return errors_deg
+    angle = np.arccos(np.cos(np.radians(azimuth_deg - shape.axis_deg)))
+    reach = _SIGMAS * np.radians(errors_deg) * np.sin(angle) * np.array([[-1], [1]])
+    ends = np.arccos((np.cos(angle) + reach).clip(-1, 1))
+    return np.maximum(errors_deg.clip(max=90), np.degrees(abs(ends - angle).mean(axis=0)) / _SIGMAS)
+
+
+def _depth_errors(depth_m: np.ndarray, errors_m: np.ndarray) -> np.ndarray:
+    """Near the surface, the field's shape goes as the square of depth, so an interval that reaches it is shorter."""
+    depth_m = abs(depth_m)
+    reach_m = np.sqrt(depth_m**2 + 2 * _SIGMAS * depth_m * errors_m) - depth_m
+    return np.minimum(errors_m, np.maximum(depth_m, reach_m) / _SIGMAS)
+
+
+def _manoeuvre_errors(posterior: Posterior) -> np.ndarray:
+    """A turn that starts or ends within a window is not quite the parabola that is fitted to it."""
+    likelihood = posterior.likelihood
+    mean_square_s2 = np.mean((likelihood.windows.times * likelihood.observation.step_s) ** 2)
+    bend_m = posterior.assessment.state[:, likelihood.parameters.columns(ACCELERATION)] * mean_square_s2 / 2
+    return _MANOEUVRE_SHARE * bend_m * per_metre(posterior.positions[:, 1])
+
+
+def _delay_km(posterior: Posterior, outward_m_s: np.ndarray) -> np.ndarray:
+    """A source moves while its sound travels. Tones give nearly its present range, and a band an older one."""
+    observation = posterior.likelihood.observation
+    share = _BAND_DELAY_SHARE if observation.broadband else _TONE_DELAY_SHARE * (observation.shifts is not None)
+    return share * abs(outward_m_s) / SOUND_M_S * posterior.positions[:, 1]
+
+
+def _with_sidelobes(site: Site, posterior: Posterior, errors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Errors that span the peaks near the highest, and the probability of those far from it."""
+    _, window, offsets, odds = posterior.sidelobes()
+    shares = odds / (1 + np.bincount(window, odds, len(errors)))[window]
+    reach = np.maximum(_FAR_SIGMAS * errors[window], _in_units(site, *_SPANNED))
+    variances, near = errors**2, (abs(offsets) < reach).all(axis=1)
+    np.add.at(variances, window[near], shares[near, None] * offsets[near] ** 2)
+    return np.sqrt(variances), np.bincount(window[~near], shares[~near], len(errors))

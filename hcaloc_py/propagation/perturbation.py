@@ -1,0 +1,104 @@
+"""How modes follow small changes of the ocean, from the nominal modes alone (docs/methods.md, Eq. 8)."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from hcaloc_py.config.schema import Site
+from hcaloc_py.propagation.family import sensor_depths_m
+from hcaloc_py.propagation.field import Propagator
+from hcaloc_py.propagation.kraken import water_profile
+from hcaloc_py.propagation.waveguide import Waveguide
+
+# The proportions of an ocean error that nobody stated: those of the default [uncertainty] in the default ocean.
+# Its size is estimated. The profile's error is a sum of cosines, the n-th 1 / n as large, as internal waves' modes are.
+_DEPTH_SHARE, _SEABED_SHARE, _LOSS_SHARE, _WATER_M_S, _COSINES = 0.007, 0.01, 0.3, 1.0, 6
+
+
+class Change(NamedTuple):
+    """A change of the ocean, in which the water column is stretched evenly to its new depth."""
+
+    water_m_s: np.ndarray | float = 0.0  # at each depth of the waveguide's table
+    water_depth_m: float = 0.0
+    seabed_m_s: float = 0.0
+    sensors_m: np.ndarray | float = 0.0
+    loss_share: float = 0.0
+
+
+def unstated_changes(site: Site, guide: Waveguide) -> dict[str, dict[str, Change]]:
+    """Changes that together span what is usually wrong with an ocean, in groups that go wrong independently."""
+    ocean, step_m = site.ocean, _DEPTH_SHARE * site.ocean.water_depth_m
+    carried = sensor_depths_m(ocean, site.array, {"water_depth_m": 1}) - site.array.depths_m(ocean.water_depth_m)
+    angles = np.pi * guide.depths_m / ocean.water_depth_m
+    return {
+        "water_depth_error": {"water_depth_error": Change(water_depth_m=step_m, sensors_m=step_m * carried)},
+        "seabed_error": {
+            "seabed_speed_error": Change(seabed_m_s=_SEABED_SHARE * ocean.halfspace.speed_m_s),
+            "seabed_loss_error": Change(loss_share=_LOSS_SHARE),
+        },
+        "water_error": {
+            "array_depth_error": Change(sensors_m=step_m * (1 - carried) / 2),
+            **{f"profile_error_{n}": Change(_WATER_M_S * np.cos(n * angles) / max(1, n)) for n in range(_COSINES)},
+        },
+    }
+
+
+def with_changes(propagator: Propagator, site: Site, changes: Mapping[str, Change]) -> Propagator:
+    """The propagator with one more ocean parameter for each change, to first order."""
+    guide = propagator.waveguide
+    (terms, count), more = guide.exponents.shape, len(changes)
+    exponents = np.block([[guide.exponents, np.zeros((terms, more))], [np.zeros((more, count)), np.eye(more)]])
+    wavenumbers = np.pad(guide.wavenumbers, ((0, more), (0, 0), (0, 0)))
+    sources = np.pad(guide.source_shapes, ((0, 0), (0, more), (0, 0), (0, 0)))
+    receivers = np.pad(guide.receiver_shapes, ((0, more), (0, 0), (0, 0), (0, 0)))
+    for f, (frequency_hz, modes) in enumerate(zip(propagator.frequencies_hz, guide.mode_counts)):
+        basis = _ModalBasis(site, guide, f, frequency_hz)
+        for term, change in enumerate(changes.values(), terms):
+            derivatives = basis.derivatives(change)
+            wavenumbers[term, f, :modes], sources[:, term, f, :modes], receivers[term, f, :modes] = derivatives
+    extended = Waveguide(exponents.astype(int), wavenumbers, sources, receivers, guide.depth_step_m, guide.field_error)
+    return replace(propagator, waveguide=extended, ocean_names=(*propagator.ocean_names, *changes))
+
+
+class _ModalBasis:
+    """One frequency's nominal modes."""
+
+    def __init__(self, site: Site, guide: Waveguide, f: int, frequency_hz: float) -> None:
+        ocean, modes, depths_m = site.ocean, guide.mode_counts[f], guide.depths_m
+        self.ocean, self.depths_m, self.omega = ocean, depths_m, 2 * np.pi * frequency_hz
+        self.k, self.receivers = guide.wavenumbers[0, f, :modes].real, guide.receiver_shapes[0, f, :modes]
+        self.loss = guide.wavenumbers[0, f, :modes].imag
+        self.shapes = guide.source_shapes[:, 0, f, :modes].copy()
+        self.gradients = np.gradient(self.shapes, guide.depth_step_m, axis=0, edge_order=2)
+        self.speeds, self.sensors_m = (
+            np.interp(depths_m, *np.transpose(water_profile(ocean))),
+            site.array.depths_m(ocean.water_depth_m),
+        )
+        nearest = np.rint(self.sensors_m / guide.depth_step_m).astype(int).clip(max=len(depths_m) - 1)
+        self.receiver_gradients = self.gradients[nearest].T
+        # The table may stop short of the seabed, and its last depth then stands for the rest.
+        self.widths_m = np.diff([0, *(depths_m[1:] + depths_m[:-1]) / 2, ocean.water_depth_m])
+
+        in_water = self._overlaps(1, self.shapes)
+        self.by_stretch = self._overlaps((self.omega / self.speeds) ** 2, self.shapes) - self.k**2 * in_water
+        self.by_stretch += self._overlaps(1, self.gradients)
+        seabed_m_s = ocean.sediment[0].top_speed_m_s if ocean.sediment else ocean.halfspace.speed_m_s
+        self.by_seabed = -2 * self.omega**2 / seabed_m_s**3 * (np.eye(modes) - in_water)
+
+    def _overlaps(self, weight: np.ndarray | float, table: np.ndarray) -> np.ndarray:
+        """(mode, mode): integrals over the water column."""
+        return (table.T * np.float32(self.widths_m * weight / self.ocean.water_density_g_cm3) @ table).astype(float)
+
+    def derivatives(self, change: Change) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Of the wavenumbers, the (depth, mode) shapes and the (mode, sensor) shapes."""
+        stretch = change.water_depth_m / self.ocean.water_depth_m
+        coupling = self._overlaps(-2 * self.omega**2 * change.water_m_s / self.speeds**3, self.shapes)
+        coupling += stretch * self.by_stretch + change.seabed_m_s * self.by_seabed
+        gaps = self.k**2 - self.k[:, None] ** 2
+        # Two modes of nearly one wavenumber can at most trade places.
+        mixing = np.float32(coupling * gaps / (gaps**2 + coupling**2 + 1e-40))
+        shapes = self.shapes @ mixing - (stretch * self.depths_m[:, None]).astype(np.float32) * self.gradients
+        receivers = mixing.T @ self.receivers + (change.sensors_m - stretch * self.sensors_m) * self.receiver_gradients
+        return coupling.diagonal() / (2 * self.k) + 1j * change.loss_share * self.loss, shapes, receivers

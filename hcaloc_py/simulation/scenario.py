@@ -1,0 +1,56 @@
+"""The one simulator behind snapshots, sound and training examples: an array as it really lies, its ocean and noise."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hcaloc_py.config.schema import Signal, Site
+from hcaloc_py.propagation.field import Propagator, Sources
+
+WhiteNoise = Callable[[np.random.Generator, tuple[int, ...]], np.ndarray]
+
+
+def complex_normal(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+    """Circular Gaussian values of unit power."""
+    values = rng.standard_normal((*shape, 2), np.float32)
+    values *= np.float32(np.sqrt(0.5))
+    return values.view(np.complex64)[..., 0]
+
+
+@dataclass(frozen=True)
+class Scenario:
+    signal: Signal
+    propagator: Propagator  # with the sensors where they really are
+    gains: np.ndarray  # (sensor,) complex
+
+    @classmethod
+    def drawn(cls, site: Site, propagator: Propagator, rng: np.random.Generator) -> "Scenario":
+        """With each sensor's errors drawn from the site's spreads."""
+        spread = site.uncertainty
+        east, north, gain, phase = rng.standard_normal((4, len(propagator.offsets_m)))
+        gains = 10 ** (gain * spread.sensor_gain_db / 20) * np.exp(1j * np.radians(phase * spread.sensor_phase_deg))
+        offsets_m = propagator.offsets_m + spread.sensor_position_m * np.column_stack([east, north])
+        return cls(site.signal, replace(propagator, offsets_m=offsets_m), gains.astype(np.complex64))
+
+    def field(self, sources: Sources) -> np.ndarray:
+        """(path x point, frequency, sensor), as the sensors give it."""
+        return self.gains * self.propagator.replicas(sources, self.propagator.frequencies_hz)
+
+    def noise_levels(self, rng: np.random.Generator, frames: int, count: int) -> np.ndarray:
+        """(frame, sensor, snapshot): the noise's amplitude, which a snap raises at all frequencies at once."""
+        snaps = rng.random((frames, len(self.gains), count)) < self.signal.impulsive_fraction
+        return np.where(snaps, np.float32(10 ** (self.signal.impulsive_db / 20)), np.float32(1))
+
+    def snapshots(
+        self, fields: list[np.ndarray], count: int, rng: np.random.Generator, white: WhiteNoise = complex_normal
+    ) -> np.ndarray:
+        """(frame, frequency, sensor, snapshot), from each source's field over unit noise (docs/methods.md, Eq. 2)."""
+        frames, frequencies, sensors = fields[0].shape
+        values = white(rng, (frames, frequencies, sensors, count))
+        amplitudes = [complex_normal(rng, (frames, frequencies, 1, count)) for _ in fields]
+        if self.signal.impulsive_fraction:
+            values *= self.noise_levels(rng, frames, count)[:, None]
+        for field, amplitude in zip(fields, amplitudes):
+            values += field[..., None] * amplitude
+        return values

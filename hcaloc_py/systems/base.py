@@ -1,0 +1,88 @@
+"""What every system is, and the registry of them."""
+
+import difflib
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar, TypeVar
+
+import numpy as np
+
+from hcaloc_py.config.schema import Config
+from hcaloc_py.errors import HcalocError
+from hcaloc_py.inference.estimates import Estimates
+from hcaloc_py.observation import Observation
+from hcaloc_py.propagation.waveguide import Waveguide
+
+if TYPE_CHECKING:
+    from hcaloc_py.systems.networks import Network
+
+
+@dataclass(frozen=True)
+class Model:
+    system: str
+    config: Config
+    waveguide: Waveguide
+    network: Path | None = None  # as nnet3 trained it
+
+
+class System:
+    """A way to locate a source. Subclass it, and `register` the class."""
+
+    name: ClassVar[str]
+    network: ClassVar[type["Network"] | None] = None  # that its model holds
+    fits_ocean: ClassVar[bool] = True  # if not, a rough surrogate of the family of oceans will do for its errors
+    needs_truth: ClassVar[bool] = False  # then it is a yardstick: it has no model, and reads no recording
+    colour: ClassVar[str] = "#999999"  # in figures
+
+    def __init__(self, model: Model) -> None:
+        self.model, self.site = model, model.config
+
+    @classmethod
+    def same_estimates_as(cls, config: Config) -> str:
+        """The system whose `estimate` gives what this one's does, so that the two can share that work."""
+        return cls.name
+
+    def estimate(self, observation: Observation) -> Estimates:
+        """A row for each window."""
+        raise NotImplementedError
+
+    def limit(self, positions: np.ndarray, ocean: dict[str, float], world: Config) -> Estimates:
+        """In the place of `estimate`, for a system that `needs_truth`."""
+        raise NotImplementedError
+
+    def track(self, estimates: Estimates, span: int) -> Estimates:
+        """Join the rows of an unbroken run of windows, each of `span` frames, into a track."""
+        return estimates
+
+    def finish(self, estimates: Estimates, span: int) -> Estimates:
+        """The track, with only what the array can tell of bearing."""
+        if self.site.array_shape.axis_deg is not None:
+            estimates = self._reported(estimates)
+        estimates = self._reported(self.track(estimates, span))
+        return replace(estimates, errors=np.where(np.isnan(estimates.positions), np.nan, estimates.errors))
+
+    def _reported(self, estimates: Estimates) -> Estimates:
+        azimuth_deg = self.site.array_shape.reported_deg(estimates.positions[:, 0])
+        return replace(estimates, positions=np.column_stack([azimuth_deg, estimates.positions[:, 1:]]))
+
+
+SYSTEMS: dict[str, type[System]] = {}
+_Registered = TypeVar("_Registered", bound=type[System])
+
+
+def register(system: _Registered) -> _Registered:
+    if SYSTEMS.setdefault(system.name, system) is not system:
+        raise HcalocError(f"there is already a system named {system.name}. Give yours another name.")
+    return system
+
+
+def system_named(name: str) -> type[System]:
+    if name not in SYSTEMS:
+        close = difflib.get_close_matches(name, SYSTEMS, 1)
+        mend = f"Did you mean {close[0]}?" if close else f"The systems are {', '.join(SYSTEMS)}."
+        raise HcalocError(f"there is no system named {name!r}. {mend}")
+    return SYSTEMS[name]
+
+
+def system_of(model: Model) -> System:
+    return system_named(model.system)(model)

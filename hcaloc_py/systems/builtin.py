@@ -1,0 +1,160 @@
+"""The systems that hcaloc ships. Each proposes, fits, judges and tracks. docs/methods.md describes them.
+
+The colours are Okabe and Ito's, which people with colour blindness can tell apart.
+"""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from hcaloc_py.config.schema import Config
+from hcaloc_py.frontend.bearing import BearingScan
+from hcaloc_py.frontend.scene import Scene, bearing_scan
+from hcaloc_py.inference.adaptive import filtered
+from hcaloc_py.inference.bound import bound
+from hcaloc_py.inference.estimates import Estimates
+from hcaloc_py.inference.fit import fit
+from hcaloc_py.inference.likelihood import Likelihood
+from hcaloc_py.inference.matched import MatchedField, leading, parameters_of
+from hcaloc_py.inference.parameters import Prior
+from hcaloc_py.inference.proposals import Searcher, Starts
+from hcaloc_py.inference.verdict import judge
+from hcaloc_py.kaldi.network import Forward
+from hcaloc_py.observation import CONTEXT, Observation
+from hcaloc_py.propagation.field import POSITION, Propagator
+from hcaloc_py.systems.base import System, register
+from hcaloc_py.systems.paper import PaperNetwork
+from hcaloc_py.systems.steered import SteeredNetwork
+
+
+class FieldSystem(System):
+    """Its rows are judged by a fit of the field, over all the oceans that the site allows."""
+
+    @cached_property
+    def scan(self) -> BearingScan:
+        return bearing_scan(self.site, self.model.waveguide)
+
+    @cached_property
+    def matched(self) -> MatchedField:
+        site, family, steering = self.site, self.model.waveguide, self.scan.steering
+        searcher = Searcher(site, Propagator.of(site, family), steering, site.mfp.oceans)
+        return MatchedField(site, Propagator.of(site, family.audible(site.source, 1e-6)), steering, searcher)
+
+    @cached_property
+    def forward(self) -> Forward:
+        assert self.model.network
+        return Forward(self.model.network)
+
+    def scene(self, observation: Observation) -> Scene:
+        return Scene.of(self.scan, observation)
+
+
+@register
+class Paper(FieldSystem):
+    name, network, fits_ocean, colour = "paper", PaperNetwork, False, "#CC79A7"
+
+    def estimate(self, observation: Observation) -> Estimates:
+        positions = self.forward(PaperNetwork(self.site).features(observation))
+        return judge(self.site, self.matched.infer(self.scene(observation))[0], positions)
+
+
+@register
+class Mfp(FieldSystem):
+    name, fits_ocean, colour = "mfp", False, "#E69F00"
+
+    def scene(self, observation: Observation) -> Scene:
+        scene, processor = super().scene(observation), self.site.mfp.processor
+        if processor == "bartlett":
+            return scene
+        return replace(scene, columns=filtered(scene.observation.values, observation.live.sum(), processor), sharp=True)
+
+    def estimate(self, observation: Observation) -> Estimates:
+        scene, matched = self.scene(observation), self.matched
+        if Focalized.same_estimates_as(self.site) == self.name:
+            return judge(self.site, matched.infer(scene)[0])
+        peaks = matched.searcher.at_best_bearing(scene, np.arange(observation.estimates), oceans=1)
+        posterior, others = matched.infer(scene, peaks.select(leading(peaks)))
+        moved = [others.values.get(name, 0 * others.window) for name in matched.propagator.ocean_names]
+        peaks = Starts.joined([peaks, others.select(~np.any([0 * others.window, *moved], axis=0))])
+        return judge(self.site, posterior, self._nominal_peak(scene, peaks.select(leading(peaks))))
+
+    @cached_property
+    def _nominal(self) -> Propagator:
+        return Propagator.of(self.site, self.matched.propagator.waveguide.nominal())
+
+    def _nominal_peak(self, scene: Scene, starts: Starts) -> np.ndarray:
+        """The highest point of the processor's own surface, off the grid."""
+        parameters = parameters_of(self.site, self._nominal)
+        surface = Likelihood.of(self._nominal, parameters, scene.observation, scene.windows)
+        if scene.sharp:  # with unit power, the likelihood is -log(1 - B) of the filtered columns
+            filtered_data = replace(scene.observation, values=scene.columns)
+            surface = replace(surface, observation=filtered_data, totals=np.ones_like(surface.totals))
+        prior = Prior.of(parameters, scene.windows, scene.observation.shifts)
+        peaks = fit(surface, prior, starts.window, parameters.states(len(starts.window), starts.values))
+        return peaks.states[peaks.highest()][:, parameters.columns(POSITION)]
+
+
+@register
+class Focalized(FieldSystem):
+    name, colour = "focalized", "#D55E00"
+
+    @classmethod
+    def same_estimates_as(cls, config: Config) -> str:
+        return cls.name if config.uncertainty.half_widths() or config.mfp.processor != "bartlett" else Mfp.name
+
+    def estimate(self, observation: Observation) -> Estimates:
+        return judge(self.site, self.matched.infer(self.scene(observation))[0])
+
+
+class SteeredSystem(FieldSystem):
+    network = SteeredNetwork
+
+    def guess(self, scene: Scene) -> Starts:
+        return SteeredNetwork(self.site).guess(self.forward, self.scan.steering, scene)
+
+
+@register
+class Steered(SteeredSystem):
+    name, colour = "steered", "#56B4E9"
+
+    def estimate(self, observation: Observation) -> Estimates:
+        scene = self.scene(observation)
+        guess = self.guess(scene)
+        positions = np.column_stack([guess.values[name] for name in POSITION])
+        return judge(self.site, self.matched.infer(scene, guess)[0], positions)
+
+
+@register
+class Refined(SteeredSystem):
+    name, colour = "refined", "#0072B2"
+
+    def estimate(self, observation: Observation) -> Estimates:
+        scene = self.scene(observation)
+        return judge(self.site, self.matched.infer(scene, self.guess(scene))[0])
+
+
+@register
+class Tracked(Refined):
+    name, colour = "tracked", "#009E73"
+
+    @classmethod
+    def same_estimates_as(cls, config: Config) -> str:
+        return Refined.name
+
+    def track(self, estimates: Estimates, span: int) -> Estimates:
+        from hcaloc_py.inference.tracker import smooth
+
+        return smooth(estimates, span + 2 * CONTEXT)
+
+
+@register
+class Bound(System):
+    name, needs_truth, colour = "bound", True, "#000000"
+
+    def limit(self, positions: np.ndarray, ocean: dict[str, float], world: Config) -> Estimates:
+        """No positions, and as errors the least that the data allow."""
+        widths = self.site.uncertainty.half_widths()
+        scaled = np.clip([ocean.get(name, 0) / width for name, width in widths.items()], -1, 1)
+        sigmas = bound(world, Propagator.of(self.site, self.model.waveguide), positions, scaled)
+        return replace(Estimates.of_positions(sigmas * np.nan), errors=sigmas)

@@ -1,0 +1,120 @@
+"""The steered network's targets, and the simulated examples that it is trained on."""
+
+import numpy as np
+
+from hcaloc_py.config.geometry import SOUND_M_S
+from hcaloc_py.config.schema import Site, Steered
+from hcaloc_py.frontend.bearing import BearingScan
+from hcaloc_py.frontend.conditioning import blank_impulses
+from hcaloc_py.frontend.steered import beam_statistics, feature_rows
+from hcaloc_py.frontend.steering import Steering
+from hcaloc_py.numerics import TINY, power
+from hcaloc_py.observation import CONTEXT
+from hcaloc_py.propagation.field import Propagator, Sources, at_snr
+from hcaloc_py.propagation.waveguide import Waveguide
+from hcaloc_py.simulation.scenario import Scenario, WhiteNoise, complex_normal
+
+_BATCH = 20
+_OCEAN_WEIGHT = 0.3
+_TONE_SPREAD_DB = 6
+_NOISE_POOL = 2**22
+
+
+class Targets:
+    """Outputs of like size: bearing less the scan's, range, depth, then each uncertain ocean parameter."""
+
+    def __init__(self, site: Site, steering: Steering) -> None:
+        cell_deg = 360 / steering.bearing_cells
+        # Unless the array is isotropic, the scan mistakes some of the phase speed for bearing.
+        self.bearing_deg = cell_deg if steering.isotropic else 4 * cell_deg
+        limits = np.array([site.source.range_km, site.source.depth_m])
+        self.limits = limits.T
+        self.shape = steering.shape
+        self.centre = np.array([0, *limits.mean(axis=1)])
+        self.scale = np.array([self.bearing_deg, *np.ptp(limits, axis=1) / 4])
+
+    def encode(self, positions: np.ndarray, oceans: np.ndarray, scanned_deg: np.ndarray) -> np.ndarray:
+        offsets = np.column_stack([self.shape.difference_deg(positions[:, 0], scanned_deg), positions[:, 1:]])
+        offsets = np.nan_to_num(offsets)
+        return np.column_stack([((offsets - self.centre) / self.scale).clip(-3, 3), _OCEAN_WEIGHT * oceans])
+
+    def decode(self, outputs: np.ndarray, scanned_deg: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        positions = self.centre + self.scale * outputs[:, :3]
+        positions[:, 0] = (positions[:, 0] + scanned_deg) % 360
+        positions[:, 1:] = positions[:, 1:].clip(*self.limits)
+        return positions, (outputs[:, 3:] / _OCEAN_WEIGHT).clip(-1, 1)
+
+
+class ExampleMaker:
+    """Each example is a source of its own, in an ocean of its own, heard over five frames."""
+
+    def __init__(self, site: Site, settings: Steered, waveguide: Waveguide) -> None:
+        self.site, self.settings = site, settings
+        self.propagator = Propagator.of(site, waveguide.audible(site.source, 1e-5))
+        self.steering = Steering(site, waveguide)
+        self.scan = BearingScan(self.steering, 0)
+        self.targets = Targets(site, self.steering)
+
+    def make(self, rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Features and targets."""
+        # Drawing noise would take most of the time, so each frame reads it from a random place in one pool.
+        signal = self.site.signal
+        pool = complex_normal(rng, (_NOISE_POOL + len(signal.tones_hz) * self.site.array.count * signal.snapshots,))
+
+        def white(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+            frames = np.lib.stride_tricks.sliding_window_view(pool, int(np.prod(shape[1:])))
+            return frames[rng.integers(_NOISE_POOL, size=shape[0])].reshape(shape)
+
+        batches = [self._batch(rng, white, min(_BATCH, count - start)) for start in range(0, count, _BATCH)]
+        features, targets = map(np.concatenate, zip(*batches))
+        return features, targets
+
+    def _batch(self, rng: np.random.Generator, white: WhiteNoise, count: int) -> tuple[np.ndarray, np.ndarray]:
+        site, signal, waveguide = self.site, self.site.signal, self.propagator.waveguide
+        recorded = rng.random() < self.settings.recording_share
+        low, high = site.source.limits
+        # A little beyond the limits, so that sources at the limits are not pulled inward.
+        margin = np.minimum(0.02 * (high - low), low / 2)
+        positions = rng.uniform(low - margin, high + margin, (count, 3))
+        positions[:, 2] = positions[:, 2].clip(max=waveguide.max_depth_m)
+        oceans = rng.uniform(-1, 1, (count, waveguide.parameter_count))
+        outward_m_s = site.top_speed_m_s * rng.random(count) * np.cos(rng.uniform(0, np.pi, count))
+        # A moving source's Doppler factor follows its speed, but a clock's error does not.
+        doppler = recorded * site.top_speed_m_s / SOUND_M_S * rng.uniform(-1, 1, count)
+
+        times = np.arange(-CONTEXT, CONTEXT + 1)
+        paths = np.repeat(positions[:, None], len(times), axis=1)
+        paths[..., 1] += outward_m_s[:, None] * times * signal.frame_s / 1000
+        scenario = Scenario.drawn(site, self.propagator, rng)
+        field = scenario.field(Sources(paths, oceans, doppler))
+        tone_db = rng.uniform(0, _TONE_SPREAD_DB, (count, 1)) * rng.standard_normal((count, field.shape[1]))
+        field *= (10 ** (tone_db / 20)).astype(np.float32).repeat(len(times), axis=0)[..., None]
+        snr = signal.bin_snr * 10 ** (rng.uniform(*self.settings.snr_spread_db, count) / 10)
+        field = at_snr(field, snr.repeat(len(times)))
+
+        values = scenario.snapshots([field], 1 if recorded else signal.snapshots, rng, white)
+        # The five frames' snapshots go side by side.
+        values = np.moveaxis(values.reshape(count, len(times), *values.shape[1:]), 1, 3)
+        values = values.reshape(*values.shape[:3], -1)
+        if signal.impulsive_fraction:
+            blank_impulses(values, np.ones(values.shape[2], bool), 2)
+        if recorded:
+            values *= rng.random((count, 1, values.shape[2], 1)) > rng.uniform(0, 0.08)
+
+        azimuth_deg, range_km = self._scanned(rng, positions, field[CONTEXT :: len(times)])
+        statistics = beam_statistics(self.steering, values, azimuth_deg, range_km)
+        features = feature_rows(self.steering, *statistics, azimuth_deg, range_km)
+        return features, self.targets.encode(positions, oceans, azimuth_deg)
+
+    def _scanned(
+        self, rng: np.random.Generator, positions: np.ndarray, field: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """What the bearing scan would find, give or take its noise."""
+        steering, zones_km = self.steering, self.steering.zones_km
+        if steering.ring_like and len(zones_km) == 1:  # by symmetry the scan has no bias, so skip it
+            azimuth_deg, range_km = positions[:, 0], np.full(len(field), zones_km[0])
+        else:
+            columns = field / np.sqrt(power(field) + TINY)[..., None]
+            azimuth_deg, _, range_km = self.scan.find(columns[..., None], reach=0).best
+        jitter = rng.standard_normal(len(field)) * 0.25 * rng.random(len(field)) ** 2 * 360 / steering.bearing_cells
+        return np.nan_to_num(steering.shape.reported_deg(azimuth_deg + jitter)), range_km
