@@ -2,12 +2,13 @@
 
 import sys
 
-from benchmarks import blas, kernels, pipelines, scaling
+from benchmarks import blas, kernels, pipelines, scaling, verdict
 from benchmarks.harness import OUT, record
 
 TABLES = {
     "ratios.csv": (kernels.simulate, kernels.features, kernels.mfp, pipelines.paper_recipe, blas.blas),
     "scaling.csv": (scaling.locate, scaling.sizes),
+    "verdict.csv": (verdict.verdict,),
 }
 
 if __name__ == "__main__":
