@@ -112,7 +112,7 @@ def test_a_replaced_network_is_set_aside_and_one_that_stays_is_not(recipe, capsy
     stage(make_models, "paper.network.hidden_units = 96")
     (place,) = re.findall(r"the earlier paper model is kept in (.+)", capsys.readouterr().out)
     kept, current = api.load_model(place), api.load_model(network.parent)
-    assert kept.network.path.read_bytes() == first != network.read_bytes()
+    assert kept.network.read_bytes() == first != network.read_bytes()
     assert [model.config.paper.network.hidden_units for model in (kept, current)] == [64, 96]
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hcaloc_py.config.geometry import wrapped
+from hcaloc_py.config.geometry import ArrayShape
 from hcaloc_py.errors import HcalocError
 from hcaloc_py.evaluation.metrics import ERROR_COLUMNS, POSITION_COLUMNS, summary
 from hcaloc_py.formats.times import parse_time
@@ -124,13 +124,20 @@ def truth_of(track: Columns, truth: Truth) -> np.ndarray:
     return _truth_by_recording(track, dict.fromkeys(_names(track), truth))
 
 
+def as_heard(true: np.ndarray, shape: ArrayShape, lead_deg: np.ndarray) -> np.ndarray:
+    """Positions of the source now, with the bearing that the array reports for its sound."""
+    return np.column_stack([shape.reported_deg(true[:, 0]) - np.nan_to_num(lead_deg), true[:, 1:]])
+
+
 def _figures(track: Columns, true: np.ndarray, from_gps: bool) -> dict[str, float]:
-    """Over the rows that have both an estimate and a truth. A line's nearer bearing is the one scored."""
+    """Over the rows that have both an estimate and a truth."""
     blank = np.full(len(true), np.nan)
-    differences = np.column_stack([track.get(name, blank) for name in POSITION_COLUMNS]) - true
-    lead_deg = np.nan_to_num(track.get("lead_deg", blank)) * from_gps
-    mirror_deg = track.get("mirror_azimuth_deg", blank) - lead_deg - true[:, 0]
-    differences[:, 0] = np.fmin(abs(wrapped(differences[:, 0] + lead_deg)), abs(wrapped(mirror_deg)))
+    positions = np.column_stack([track.get(name, blank) for name in POSITION_COLUMNS])
+    axes_deg = (positions[:, 0] + track.get("mirror_azimuth_deg", blank)) / 2
+    shape = ArrayShape(False, next((float(axis) % 180 for axis in axes_deg[np.isfinite(axes_deg)]), None))
+    differences = shape.differences(
+        positions, as_heard(true, shape, track.get("lead_deg", blank)) if from_gps else true
+    )
     errors = np.column_stack([track.get(name, blank) for name in ERROR_COLUMNS])
     counts = {"rows": len(true), "scored_rows": int(np.isfinite(differences).any(axis=1).sum())}
     return counts | summary(differences, true, errors, azimuth_mre=False)

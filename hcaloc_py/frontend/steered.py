@@ -21,9 +21,9 @@ def _beam_powers(steering: Steering) -> np.ndarray:
 def beam_statistics(
     steering: Steering, values: np.ndarray, azimuth_deg: np.ndarray, range_km: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The beams' covariance (point, frequency, beam, beam), and (point, frequency, 2) slopes of their power.
+    """The beams' covariance (point, frequency, beam, beam), and (point, frequency, 2) derivatives of their power.
 
-    The slopes are along bearing and along wavefront curvature. Both results add over frames.
+    The derivatives are along bearing and along wavefront curvature. Both results add over frames.
     """
     beams = steering.beams(azimuth_deg, range_km, _MAX_BEAMS)
     echo = values @ hermitian(beams @ values)  # the covariance times each beam
@@ -35,7 +35,7 @@ def beam_statistics(
 def feature_rows(
     steering: Steering,
     covariance: np.ndarray,
-    slopes: np.ndarray,
+    derivatives: np.ndarray,
     azimuth_deg: np.ndarray,
     range_km: np.ndarray,
 ) -> np.ndarray:
@@ -53,7 +53,7 @@ def feature_rows(
     # An array with no symmetry hears each bearing differently. A ring does not, so it is told none.
     view = np.column_stack([np.sin(angle), np.cos(angle)]) * (not steering.isotropic)
     zone = np.log(range_km / np.median(steering.zones_km))
-    parts = [packed[:, used], (8 * slopes / total).reshape(len(packed), -1), view, zone[:, None]]
+    parts = [packed[:, used], (8 * derivatives / total).reshape(len(packed), -1), view, zone[:, None]]
     return np.concatenate(parts, axis=1, dtype=np.float32)
 
 
@@ -70,6 +70,6 @@ def steered_features(steering: Steering, values: np.ndarray, bearings: Bearings)
                 block.frames.T, block.present.T, azimuth_deg + rate_deg * block.times[:, None]
             )
         ]
-        covariance, slopes = (np.sum(part, axis=0) for part in zip(*members))
-        features.append(feature_rows(steering, covariance, slopes, azimuth_deg, range_km))
+        covariance, derivatives = (np.sum(part, axis=0) for part in zip(*members))
+        features.append(feature_rows(steering, covariance, derivatives, azimuth_deg, range_km))
     return np.concatenate(features)

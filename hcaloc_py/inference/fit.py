@@ -1,4 +1,4 @@
-"""Climb the posterior from each start by Fisher scoring (docs/methods.md, Eq. 6)."""
+"""Fisher scoring, from each start to its nearest peak of the posterior (docs/methods.md, Eq. 6)."""
 
 from dataclasses import dataclass, replace
 

@@ -92,9 +92,11 @@ class Linearised:
     beam_snr: np.ndarray  # (window, member, tone): the power along the replica, over the noise
     explained: np.ndarray  # (window, tone): that power's share of all that the sensors hear
 
-    def evaluation(self) -> Evaluation:
+    def evaluation(self, precise: bool = False) -> Evaluation:
+        """Eq. 5. A `precise` information is summed in double precision."""
+        rows = self.jacobian.astype(complex) if precise else self.jacobian
         score = real_products(self.residual[:, :, None], self.jacobian) @ self.chain
-        information = self.chain.swapaxes(2, 3) @ real_products(self.jacobian, self.jacobian) @ self.chain
+        information = self.chain.swapaxes(2, 3) @ real_products(rows, rows) @ self.chain
         return Evaluation(self.value, score.sum(axis=(1, 2)), information.sum(axis=1), self.strength.sum(axis=(1, 2)))
 
 

@@ -9,6 +9,7 @@ from hcaloc_py.config.schema import Site
 from hcaloc_py.frontend.scene import Scene
 from hcaloc_py.frontend.steering import Steering
 from hcaloc_py.inference.chances import FALSE_ALARM, SIGNIFICANT
+from hcaloc_py.inference.fit import LINEAR_TURN
 from hcaloc_py.inference.likelihood import Likelihood
 from hcaloc_py.inference.model_error import ModelError
 from hcaloc_py.inference.parameters import Parameters, ocean_block, source_blocks
@@ -19,6 +20,10 @@ from hcaloc_py.inference.verdict import SIDELOBE_RISK
 from hcaloc_py.propagation.field import Propagator
 
 _FIRST_PEAKS = 3
+# The chances below which nothing more is searched. They are far under the verdict's, since they only cost time.
+_SETTLED, _BEARING_SETTLED = FALSE_ALARM**2, FALSE_ALARM**3
+_CLOSE_FIT = GRID_LOSS / SIGNIFICANT  # a share of the signal: no peak that the grid could hide fits much better
+_FEW_VALUES = 500  # in a window: with so few, a sidelobe of a clear source may not stand out from noise
 
 
 def parameters_of(site: Site, propagator: Propagator) -> Parameters:
@@ -38,17 +43,19 @@ class MatchedField:
         self.parameters = parameters_of(site, propagator)
         self.error = ModelError(site, propagator, self.parameters, steering)
 
-    def infer(self, scene: Scene, guess: Starts | None = None) -> tuple[Posterior, Starts]:
+    def infer(self, scene: Scene, guess: Starts | None = None, searched: bool = False) -> tuple[Posterior, Starts]:
         """The posterior, and the peaks that were searched out within the source's limits.
 
-        A `guess` for every window spares the search wherever its fit leaves no doubt.
+        A `guess` for every window spares the search wherever its fit leaves no doubt. If it was itself
+        `searched` out, so does a fit that shows no source.
         """
         searcher, rows = self.searcher, np.arange(scene.observation.estimates)
         likelihood = Likelihood.of(self.propagator, self.parameters, scene.observation, scene.windows)
         if guess is not None:
             posterior = Posterior(likelihood, self.error, guess)
-            faint = posterior.assessment.undetectable > GRID_LOSS / SIGNIFICANT * posterior.signal
-            found = _where(faint | posterior.may_be_sidelobe(), lambda rows: searcher.at_best_bearing(scene, rows))
+            faint = posterior.assessment.undetectable > _CLOSE_FIT * posterior.signal
+            doubt = (faint | _may_be_sidelobe(posterior)) & (_hopeful(posterior) | (not searched))
+            found = _where(doubt, lambda rows: searcher.at_best_bearing(scene, rows))
             posterior.add(found.select(leading(found)))
         else:
             found = searcher.at_best_bearing(scene, rows)
@@ -60,7 +67,10 @@ class MatchedField:
             found = Starts.joined([found, others])
             posterior.add(others.select(_could_matter(posterior, others, found, always=True)))
         posterior.widen()
-        beyond = _where(_lost(posterior, easy=False), lambda rows: searcher.at_best_bearing(scene, rows, wide=True))
+        beyond = _where(
+            _lost(posterior, easy=False) & posterior.detected,
+            lambda rows: searcher.at_best_bearing(scene, rows, wide=True),
+        )
         posterior.add(beyond.select(leading(beyond) & _could_matter(posterior, beyond, Starts.joined([found, beyond]))))
         return posterior, found
 
@@ -70,21 +80,33 @@ def _where(wanted: np.ndarray, propose: Callable[[np.ndarray], Starts]) -> Start
     return propose(rows) if len(rows) else Starts.none()
 
 
+def _hopeful(posterior: Posterior) -> np.ndarray:
+    """Whether there may be a source. Most of a long recording is noise, on which no more time is spent."""
+    likelihood = posterior.likelihood
+    return posterior.detected | (likelihood.snapshots * likelihood.observation.values[0, ..., 0].size <= _FEW_VALUES)
+
+
+def _may_be_sidelobe(posterior: Posterior) -> np.ndarray:
+    """Whether an unseen peak could fit better: this one is imperfect, or easy to match by chance."""
+    imperfect = posterior.assessment.unstated > LINEAR_TURN * posterior.signal
+    return imperfect | (posterior.chance_of_sidelobe() > _SETTLED)
+
+
 def _other_bearing(posterior: Posterior, scene: Scene) -> np.ndarray:
-    return _lost(posterior) | scene.two_bearings
+    return (_lost(posterior) | scene.two_bearings) & _hopeful(posterior)
 
 
 def _any_bearing(posterior: Posterior, scene: Scene) -> np.ndarray:
-    return (posterior.chance_of_any_vector() > FALSE_ALARM**3) & posterior.detected
+    return (posterior.chance_of_any_vector() > _BEARING_SETTLED) & _hopeful(posterior)
 
 
 def _lost(posterior: Posterior, easy: bool = True) -> np.ndarray:
-    """Whether there is a source, and the place that fits it best may lie at another bearing or beyond the limits."""
+    """Whether the place that fits best may lie at another bearing or beyond the limits."""
     found = posterior.assessment
     misfit = np.maximum(found.unstated, found.misfit - SIGNIFICANT * found.misfit_sigma - found.scattered)
-    matched = (posterior.chance_of_sidelobe() > FALSE_ALARM**2) | (posterior.chance_of_any_vector() > FALSE_ALARM**2)
+    matched = (posterior.chance_of_sidelobe() > _SETTLED) | (posterior.chance_of_any_vector() > _SETTLED)
     matched &= easy | (found.unstated > 0)
-    return ((misfit > GRID_LOSS / SIGNIFICANT * posterior.signal) | matched) & posterior.detected
+    return (misfit > _CLOSE_FIT * posterior.signal) | matched
 
 
 def _could_matter(posterior: Posterior, starts: Starts, every: Starts, always: bool = False) -> np.ndarray:
@@ -92,7 +114,7 @@ def _could_matter(posterior: Posterior, starts: Starts, every: Starts, always: b
     top = np.full(len(posterior.signal), 1e-9)
     np.maximum.at(top, every.window, every.height)
     drop = (1 - GRID_LOSS - starts.height / top[starts.window]).clip(0) * posterior.signal[starts.window]
-    doubt = always or posterior.may_be_sidelobe()[starts.window]
+    doubt = (_hopeful(posterior) & (always | _may_be_sidelobe(posterior)))[starts.window]
     # Chance sidelobes may outrank the true peak on the grid, and there are only so many of those.
     few = starts.rank < 2 * _FIRST_PEAKS + 2 * posterior.chance_of_sidelobe(GRID_LOSS)[starts.window]
     return doubt & few & (posterior.log_odds(starts.window, drop) > np.log(SIDELOBE_RISK))

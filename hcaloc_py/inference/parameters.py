@@ -102,10 +102,6 @@ class Parameters:
             states[:, self.column(name)] = values[name]
         return states
 
-    def named(self, states: np.ndarray) -> dict[str, np.ndarray]:
-        """The columns of the first source, and those that are shared."""
-        return {name: column for (name, source), column in zip(self._keys, states.T) if not source}
-
 
 @dataclass(frozen=True)
 class Prior:

@@ -80,7 +80,7 @@ class Posterior:
 
     def widen(self) -> None:
         """Where unstated errors are too large for one linear step, fit them, from each peak that could then win."""
-        newly = (self.assessment.turn > LINEAR_TURN) & ~self.widened
+        newly = (self.assessment.turn > LINEAR_TURN) & ~self.widened & self.detected
         if not newly.any():
             return
         columns = np.ix_(newly, self.error.unstated)
@@ -146,7 +146,3 @@ class Posterior:
         others = order[np.unique(places, axis=0, return_index=True)[1]]
         others = others[distance[others] > _SAME_PEAK_SIGMAS / 2]
         return Sidelobes(others, peaks.window[others], offsets[others], odds[others])
-
-    def may_be_sidelobe(self) -> np.ndarray:
-        """Whether an unseen peak could fit better: this one is imperfect, or easy to match by chance."""
-        return (self.assessment.unstated > LINEAR_TURN * self.signal) | (self.chance_of_sidelobe() > FALSE_ALARM**2)

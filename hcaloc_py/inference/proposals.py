@@ -70,16 +70,24 @@ class Searcher:
 
     def __init__(self, site: Site, propagator: Propagator, steering: Steering, oceans: int) -> None:
         self.site, self.propagator, self.steering = site, propagator, steering
-        self.oceans = np.zeros((1, len(propagator.ocean_names)))
-        if propagator.ocean_names and oceans > 1:
-            from scipy.stats import qmc
+        self.ocean_count = oceans if propagator.ocean_names else 1
+        self._cached = cache(self._search)
 
-            spread = qmc.Halton(len(propagator.ocean_names), seed=0, optimization="random-cd").random(oceans - 1)
-            self.oceans = np.vstack([self.oceans, 2 * spread - 1])
-        self.searches = cache(self._searches)
+    @cached_property
+    def _spread_oceans(self) -> np.ndarray:
+        from scipy.stats import qmc  # slow to import, and seldom needed after a network
 
-    def _searches(self, length: int, step_s: float, wide: bool = False) -> list[Search]:
-        """One for each ocean. A wide one looks beyond the source's limits, in the nominal ocean alone."""
+        halton = qmc.Halton(len(self.propagator.ocean_names), seed=0, optimization="random-cd")
+        return 2 * halton.random(self.ocean_count - 1) - 1
+
+    def _ocean(self, index: int) -> np.ndarray:
+        return self._spread_oceans[index - 1] if index else np.zeros(len(self.propagator.ocean_names))
+
+    def searches(self, length: int, step_s: float, wide: bool = False, oceans: int | None = None) -> list[Search]:
+        """For the first `oceans`. A wide one looks beyond the source's limits, in the nominal ocean alone."""
+        return [self._cached(length, step_s, wide, index) for index in range(self.ocean_count)[: 1 if wide else oceans]]
+
+    def _search(self, length: int, step_s: float, wide: bool, ocean: int) -> Search:
         source, family = self.site.source, self.propagator.waveguide
         inner = np.array([source.range_km, source.depth_m])
         outer = np.array([inner[0] * BEYOND_RANGE, (source.depth_m[0] / 4, family.max_depth_m)])
@@ -92,17 +100,17 @@ class Searcher:
         if wide:
             most = max(_WIDE_CELLS, 2 * chosen.cells)
             chosen = next((each for each in map(grid, 0.5 ** np.arange(12)) if each.cells <= most), chosen)
-        return [Search(self.steering, family.in_ocean(ocean), chosen) for ocean in self.oceans[: 1 if wide else None]]
+        return Search(self.steering, family.in_ocean(self._ocean(ocean)), chosen)
 
     def ambiguity(self, scene: Scene) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Ranges in km, depths in m and the first frame's (depth, range) surface, in the nominal ocean."""
-        search, (azimuth_deg, _, zone_km) = self.searches(1, 0)[0], (part[:1] for part in scene.bearings)
+        search, (azimuth_deg, _, zone_km) = self.searches(1, 0, oceans=1)[0], (part[:1] for part in scene.bearings)
         modal = self.steering.mode_beams(azimuth_deg, zone_km) @ scene.columns[:1]
         surface = search.surfaces(modal, azimuth_deg, scene.observation.live, scene.sharp)[0]
         return search.grid.ranges_km, search.grid.depths_m, surface
 
     def at_best_bearing(self, scene: Scene, rows: np.ndarray, wide: bool = False, oceans: int | None = None) -> Starts:
-        searches = self.searches(scene.windows.length, scene.observation.step_s, wide)[:oceans]
+        searches = self.searches(scene.windows.length, scene.observation.step_s, wide, oceans)
         blocks = _consecutive(rows, max(scene.windows.length, min(64, _BLOCK_CELLS // searches[0].grid.cells)))
         return Starts.joined([self._along(scene, block, scene.bearings, searches) for block in blocks])
 
@@ -115,8 +123,11 @@ class Searcher:
         steering, live = self.steering, scene.observation.live
         count = int(2 * np.pi * steering.top_wavenumber * steering.radius_m / _STEP_RADIANS)
         azimuths, zones = (part.ravel() for part in np.meshgrid(np.linspace(0, 360, count, False), steering.zones_km))
-        search = self.searches(1, 0)[0]
-        if not 0 < len(azimuths) * search.grid.cells * scene.columns[0, :, 0].size <= _EVERY_BEARING_VALUES:
+        search = self.searches(1, 0, oceans=1)[0]
+        if (
+            steering.ring_like
+            or not 0 < len(azimuths) * search.grid.cells * scene.columns[0, :, 0].size <= _EVERY_BEARING_VALUES
+        ):
             return Starts.none()
         top_deg = np.degrees(self.site.top_speed_m_s * scene.observation.step_s / 1000 / self.site.source.range_km[0])
         rates_deg = line_rates(top_deg * count / 360 / 2, scene.windows) * 2 * 360 / count
@@ -134,7 +145,7 @@ class Searcher:
 
     def _at_bearings(self, scene: Scene, rows: np.ndarray, lines: Callable[[int], np.ndarray]) -> Starts:
         """Neighbouring windows share the `lines` through their middle frame: each a bearing, its rate and a zone."""
-        searches = self.searches(scene.windows.length, scene.observation.step_s)[:_OCEANS_ELSEWHERE]
+        searches = self.searches(scene.windows.length, scene.observation.step_s, oceans=_OCEANS_ELSEWHERE)
         parts, frames = [Starts.none()], np.arange(len(scene.columns))
         for block in _consecutive(rows, scene.windows.length):
             middle = block[len(block) // 2] + scene.observation.span // 2
@@ -164,13 +175,13 @@ class Searcher:
         for doppler in self._dopplers(scene, frames):
             beams = self.steering.mode_beams(bearings.azimuth_deg[frames], bearings.range_km[frames], doppler)
             modal = beams @ scene.columns[frames]
-            for ocean, search in zip(self.oceans, searches):
+            for ocean, search in enumerate(searches):
                 surfaces = search.surfaces(modal, bearings.azimuth_deg[frames], live, scene.sharp)
                 window, height, range_km, depth_m, step_m = search.maxima(surfaces, windows, noise, _LOWEST_SHARE)
                 across_m = np.radians(rate_deg[window]) * 1000 * range_km
                 values = dict(zip(POSITION, (azimuth_deg[window], range_km, depth_m)))
                 values |= dict(zip(VELOCITY, np.array([across_m, step_m]) / observation.step_s))
-                same = {DOPPLER: doppler} | dict(zip(self.propagator.ocean_names, ocean))
+                same = {DOPPLER: doppler} | dict(zip(self.propagator.ocean_names, self._ocean(ocean)))
                 values |= {name: np.full(len(window), value) for name, value in same.items()}
                 parts.append(Starts(rows[window], height, values))
         return _highest(Starts.joined(parts))

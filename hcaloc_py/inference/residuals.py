@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import fdtri
 
 from hcaloc_py.inference.chances import FALSE_ALARM
-from hcaloc_py.inference.likelihood import Likelihood, Linearised, real_products
+from hcaloc_py.inference.likelihood import Likelihood, Linearised
 from hcaloc_py.numerics import TINY, power
 from hcaloc_py.propagation.field import DOPPLER
 
@@ -41,16 +41,14 @@ def residuals(likelihood: Likelihood, states: np.ndarray) -> Residuals:
 
 def _summed(likelihood: Likelihood, fit: Linearised) -> Residuals:
     # The ocean's errors mimic one another so closely that single precision cannot tell them apart.
-    wide = fit.jacobian.astype(complex)
-    information = fit.chain.swapaxes(2, 3) @ real_products(wide, wide) @ fit.chain
-    scores = np.vecdot(fit.jacobian, fit.residual[:, :, None])
+    evaluation = fit.evaluation(precise=True)
     return Residuals(
-        np.einsum("wmr,wmrc->wc", scores.real.sum(axis=3), fit.chain),
-        information.sum(axis=1),
+        evaluation.score,
+        evaluation.information,
         fit.strength.sum(axis=1) / 2,
         fit.explained,
         *_misfit(likelihood, fit),
-        *_dispersion(likelihood, fit, scores.sum(axis=1)),
+        *_dispersion(likelihood, fit),
         *_sensors(likelihood, fit),
         _one_sided(likelihood, fit),
     )
@@ -68,11 +66,12 @@ def _misfit(likelihood: Likelihood, fit: Linearised) -> tuple[np.ndarray, np.nda
     return energy * frames / np.maximum(frames - 1, 1), np.sqrt(dimensions / 2) * (frames > 1)
 
 
-def _dispersion(likelihood: Likelihood, fit: Linearised, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """From the (window, row, tone) complex scores of the rows that only change the modes' amplitudes."""
+def _dispersion(likelihood: Likelihood, fit: Linearised) -> tuple[np.ndarray, np.ndarray]:
+    """From each tone's complex scores of the rows that only change the modes' amplitudes."""
     names = likelihood.propagator.names * likelihood.parameters.source_count
     modal = [row for row, name in enumerate(names) if name not in ("azimuth_deg", DOPPLER)]
     information = power(fit.jacobian).sum(axis=1, dtype=float)[:, modal]
+    scores = np.vecdot(fit.jacobian, fit.residual[:, :, None]).sum(axis=1)
     whole = information.sum(axis=2, keepdims=True) + TINY
     shares = np.sum(information / whole, axis=1) + TINY
     dispersion = np.sum(abs(scores[:, modal]).astype(float) ** 2 / (2 * whole), axis=(1, 2)) / shares.sum(axis=1)

@@ -11,7 +11,7 @@ from hcaloc_py.inference.parameters import ACCELERATION, VELOCITY
 from hcaloc_py.inference.posterior import Posterior
 
 SIDELOBE_RISK = 0.02  # the most probability that an `ok` row leaves to places far outside its interval
-POOR_SHARE = 0.25  # of the signal, unexplained: half a radian RMS, past which errors are no longer linear
+_POOR_SHARE = 0.25  # of the signal, unexplained: half a radian RMS, past which errors are no longer linear
 
 _CHANCE_RISK = 0.01  # that a wrong ocean, or channels in the wrong order, match some place by chance
 _COVERAGE = 0.95
@@ -43,22 +43,20 @@ def judge(site: Site, posterior: Posterior, answer: np.ndarray | None = None) ->
     positions = (centre if answer is None else answer).clip([-np.inf, *low], [np.inf, *high]) % [360, np.inf, np.inf]
     apart = abs(np.nan_to_num(shape.differences(positions, centre)))
     disagrees = (apart > _in_units(site, *_DISAGREEMENT) + SIGNIFICANT * errors).any(axis=1)
-    beyond = np.maximum(low - centre[:, 1:], centre[:, 1:] - high) > SIGNIFICANT * errors[:, 1:] + _AT_LIMIT * (
-        high - low
-    )
+    past = np.maximum(low - centre[:, 1:], centre[:, 1:] - high)
+    beyond = past > SIGNIFICANT * errors[:, 1:] + _AT_LIMIT * (high - low)
     least_speed = (abs(found.state[:, velocity[:2]]) - SIGNIFICANT * posterior.errors(velocity[:2])).clip(0)
     too_fast = np.hypot(*least_speed.T) > _SPEED_MARGIN * site.top_speed_m_s
     certain = (found.misfit - SIGNIFICANT * found.misfit_sigma).clip(0)
     # Where the model holds, the search has weighed the sidelobes. Where it does not, another ocean may hold a better.
-    ambiguous = (elsewhere > SIDELOBE_RISK) | (
-        (found.modal_error > 0) & (posterior.chance_of_sidelobe() > _CHANCE_RISK)
-    )
+    ambiguous = (found.modal_error > 0) & (posterior.chance_of_sidelobe() > _CHANCE_RISK)
+    ambiguous |= (elsewhere > SIDELOBE_RISK) | (posterior.chance_of_any_vector() > _CHANCE_RISK)
     ambiguous |= (errors[:, 1:] > _in_units(site, *_DISAGREEMENT)[1:]).any(axis=1)
 
     verdicts = (
         (Status.NO_SOURCE, ~posterior.detected | found.one_sided),
-        (Status.POOR_FIT, certain / (certain + posterior.signal) > POOR_SHARE),
-        (Status.AMBIGUOUS, ambiguous | (posterior.chance_of_any_vector() > _CHANCE_RISK)),
+        (Status.POOR_FIT, certain / (certain + posterior.signal) > _POOR_SHARE),
+        (Status.AMBIGUOUS, ambiguous),
         (Status.OUTSIDE_MODEL, beyond.any(axis=1) | too_fast),
         (Status.POOR_FIT, disagrees),
     )

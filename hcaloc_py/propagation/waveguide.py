@@ -103,8 +103,8 @@ class Waveguide:
         first = np.clip(np.floor(position).astype(int) - 1, 0, len(self.source_shapes) - 4)
         x = (position - first)[:, None]
         value = x ** np.arange(4) @ _LAGRANGE
-        slope = (np.arange(1, 4) * x ** np.arange(3)) @ _LAGRANGE[1:] / self.depth_step_m
-        weights = np.stack([value, slope], axis=1).astype(np.float32)
+        gradient = (np.arange(1, 4) * x ** np.arange(3)) @ _LAGRANGE[1:] / self.depth_step_m
+        weights = np.stack([value, gradient], axis=1).astype(np.float32)
         table = self.source_shapes.reshape(len(self.source_shapes), -1)
         coefficients = np.empty((len(position), 2, table.shape[1]), np.float32)
         for row in np.unique(first):

@@ -15,7 +15,7 @@ from hcaloc_py.config.schema import Config
 from hcaloc_py.evaluation.csv_text import csv_text
 from hcaloc_py.evaluation.metrics import ERROR_COLUMNS, POSITION_COLUMNS
 from hcaloc_py.evaluation.track_table import estimate_columns
-from hcaloc_py.evaluation.truth import Columns, truth_of
+from hcaloc_py.evaluation.truth import Columns, as_heard, truth_of
 from hcaloc_py.files import read_json, replacing, write_json, write_text
 from hcaloc_py.frontend.inputs import open_recordings
 from hcaloc_py.inference.estimates import Estimates, Status
@@ -139,7 +139,7 @@ def _measured(experiment: Experiment, system: str) -> Decoded:
         else:
             table = tables[name]
             truth = truth_of({"time_s": times_s, "recording": np.full(len(times_s), name)}, table)
-            truth[:, 0] -= table.from_gps * np.nan_to_num(estimates.lead_deg)
+            truth = as_heard(truth, model.config.array_shape, estimates.lead_deg) if table.from_gps else truth
         parts.append(_rows(f"measured-{number:05d}", times_s, truth, estimates))
     return Decoded(_joined(parts), time.perf_counter() - start)
 

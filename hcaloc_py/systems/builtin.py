@@ -74,10 +74,14 @@ class Mfp(FieldSystem):
         if Focalized.same_estimates_as(self.site) == self.name:
             return judge(self.site, matched.infer(scene)[0])
         peaks = matched.searcher.at_best_bearing(scene, np.arange(observation.estimates), oceans=1)
-        posterior, others = matched.infer(scene, peaks.select(leading(peaks)))
-        moved = [others.values.get(name, 0 * others.window) for name in matched.propagator.ocean_names]
-        peaks = Starts.joined([peaks, others.select(~np.any([0 * others.window, *moved], axis=0))])
-        return judge(self.site, posterior, self._nominal_peak(scene, peaks.select(leading(peaks))))
+        posterior, others = matched.infer(scene, peaks.select(leading(peaks)), searched=True)
+        oceans = matched.parameters.states(len(others.window), others.values)[:, matched.parameters.mask("ocean")]
+        peaks = Starts.joined([peaks, others.select(np.count_nonzero(oceans, axis=1) == 0)])
+        positions = posterior.positions
+        if posterior.detected.any():
+            starts = peaks.select(leading(peaks) & posterior.detected[peaks.window])
+            positions[posterior.detected] = self._nominal_peak(scene, starts)
+        return judge(self.site, posterior, positions)
 
     @cached_property
     def _nominal(self) -> Propagator:
