@@ -91,7 +91,7 @@ def test_misplaced_sensors_are_measured_and_widen_the_errors(mfp):
 
 def test_an_ocean_that_is_wrong_unstated_is_found_and_intervals_hold(mfp):
     found = posteriors(mfp, 8, uncertainty={"water_depth_m": 0.5, "thermocline_depth_m": 1.5})
-    errors = mfp.matched.error.parameters.mask("water_error")
+    errors = found[0][0].error.parameters.mask("water_error")
     assert np.mean([each.assessment.sizes[:, errors].min(axis=1) > 0.003 for each, _ in found]) > 0.8
     ok, held = coverage(mfp, found)
     assert ok > 0.7 and held > 0.85
@@ -99,7 +99,7 @@ def test_an_ocean_that_is_wrong_unstated_is_found_and_intervals_hold(mfp):
 
 def test_a_turn_is_found_and_intervals_hold(mfp):
     found = posteriors(mfp, 3, tracks={"turn_deg_s": 3, "frames": 21})
-    turns = mfp.matched.error.parameters.mask("acceleration")
+    turns = found[0][0].error.parameters.mask("acceleration")
     assert any(each.assessment.sizes[10, turns].max() > 0.01 for each, _ in found)
     assert min(coverage(mfp, found)) > 0.85
 

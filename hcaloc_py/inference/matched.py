@@ -1,7 +1,7 @@
 """Matched-field inference: fit the best starts, and look further only in windows that are still in doubt."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -12,12 +12,13 @@ from hcaloc_py.inference.chances import FALSE_ALARM, SIGNIFICANT
 from hcaloc_py.inference.fit import LINEAR_TURN
 from hcaloc_py.inference.likelihood import Likelihood
 from hcaloc_py.inference.model_error import ModelError
-from hcaloc_py.inference.parameters import Parameters, ocean_block, source_blocks
+from hcaloc_py.inference.parameters import DELAY, Parameters, delay_block, ocean_block, source_blocks
 from hcaloc_py.inference.posterior import Posterior
 from hcaloc_py.inference.proposals import Searcher, Starts
 from hcaloc_py.inference.search import GRID_LOSS
 from hcaloc_py.inference.verdict import SIDELOBE_RISK
 from hcaloc_py.propagation.field import Propagator
+from hcaloc_py.propagation.perturbation import Change, with_changes
 
 _FIRST_PEAKS = 3
 # The chances below which nothing more is searched. They are far under the verdict's, since they only cost time.
@@ -39,9 +40,17 @@ class MatchedField:
     """Fits whatever ocean parameters `propagator` has."""
 
     def __init__(self, site: Site, propagator: Propagator, steering: Steering, searcher: Searcher) -> None:
-        self.propagator, self.searcher = propagator, searcher
+        self.site, self.propagator, self.steering, self.searcher = site, propagator, steering, searcher
         self.parameters = parameters_of(site, propagator)
-        self.error = ModelError(site, propagator, self.parameters, steering)
+        self.model = cache(self._model)
+
+    def _model(self, delayed: bool) -> tuple[Propagator, Parameters, ModelError]:
+        """Where the frequencies are the source's own, or a band, its speed shows in each mode's travel time."""
+        propagator, parameters = self.propagator, self.parameters
+        if delayed:
+            propagator = with_changes(propagator, self.site, {DELAY: Change(outward_m_s=1)})
+            parameters = Parameters((*parameters, delay_block(self.site)))
+        return propagator, parameters, ModelError(self.site, propagator, parameters, self.steering)
 
     def infer(self, scene: Scene, guess: Starts | None = None, searched: bool = False) -> tuple[Posterior, Starts]:
         """The posterior, and the peaks that were searched out within the source's limits.
@@ -50,16 +59,17 @@ class MatchedField:
         `searched` out, so does a fit that shows no source.
         """
         searcher, rows = self.searcher, np.arange(scene.observation.estimates)
-        likelihood = Likelihood.of(self.propagator, self.parameters, scene.observation, scene.windows)
+        propagator, parameters, error = self.model(scene.observation.broadband or scene.observation.shifts is not None)
+        likelihood = Likelihood.of(propagator, parameters, scene.observation, scene.windows)
         if guess is not None:
-            posterior = Posterior(likelihood, self.error, guess)
+            posterior = Posterior(likelihood, error, guess)
             faint = posterior.assessment.undetectable > _CLOSE_FIT * posterior.signal
             doubt = (faint | _may_be_sidelobe(posterior)) & (_hopeful(posterior) | (not searched))
             found = _where(doubt, lambda rows: searcher.at_best_bearing(scene, rows))
             posterior.add(found.select(leading(found)))
         else:
             found = searcher.at_best_bearing(scene, rows)
-            posterior = Posterior(likelihood, self.error, found.select(leading(found)))
+            posterior = Posterior(likelihood, error, found.select(leading(found)))
         posterior.add(found.select(~leading(found) & _could_matter(posterior, found, found)))
 
         for doubt, propose in ((_other_bearing, searcher.at_other_bearings), (_any_bearing, searcher.at_any_bearing)):

@@ -14,6 +14,7 @@ from hcaloc_py.propagation.field import DOPPLER, POSITION
 
 VELOCITY = ("across_m_s", "outward_m_s", "downward_m_s")  # across the bearing is clockwise
 ACCELERATION = ("across_m_s2", "outward_m_s2", "downward_m_s2")
+DELAY = "delay_m_s"  # the outward speed, as it shows in the modes' phases
 
 CLOCK_SPREAD = 5e-5  # the tolerance of a recorder's crystal
 BEYOND_RANGE = (0.3, 2.5)  # how far outside its limits a source is followed, as factors on them
@@ -116,9 +117,11 @@ class Prior:
         centre = np.zeros(spread.shape)
         if shifts is not None:
             # A tone's shift changes its wavenumbers, unless it is the recorder's clock that made it.
-            column = parameters.column(DOPPLER)
-            centre[:, column] = windows.mean(shifts[:, None])[:, 0]
-            spread[:, column] = np.hypot(centre[:, column], CLOCK_SPREAD)
+            shift = windows.mean(shifts[:, None])[:, 0]
+            for name, unit in ((DOPPLER, 1), (DELAY, -SOUND_M_S)):
+                if name in parameters:
+                    column = parameters.column(name)
+                    centre[:, column], spread[:, column] = unit * shift, abs(unit) * np.hypot(shift, CLOCK_SPREAD)
         return cls(centre, spread)
 
     def select(self, rows: np.ndarray) -> "Prior":
@@ -149,3 +152,7 @@ def source_blocks(site: Site, deepest_m: float, source: int = 0) -> tuple[Block,
 
 def ocean_block(names: Sequence[str]) -> Block:
     return Block("ocean", tuple(names), Scope.TRACK, _OCEAN_SPREAD, _BEYOND_OCEAN)
+
+
+def delay_block(site: Site) -> Block:
+    return Block("delay", (DELAY,), Scope.TRACK, site.top_speed_m_s / 2, _BEYOND_SPEED * site.top_speed_m_s)

@@ -23,8 +23,9 @@ _SPEED_MARGIN = 1.4  # beyond this, tones are no longer followed
 # this far apart are different answers. These say what is of use, and no coverage rests on them.
 _SPANNED, _DISAGREEMENT = (1, 0.05), (2, 0.15)
 _MANOEUVRE_SHARE = 0.15  # of the bend. With it, intervals hold on validation tracks that turn
-# While its sound travels, a source moves r v / c. These shares of that cover the errors of range on rendered passes.
-_TONE_DELAY_SHARE, _BAND_DELAY_SHARE = 0.25, 0.7
+# While its sound travels, a source moves r v / c, and a band gives the older range. The error is taken as this share of
+# that, which covers it on rendered passes.
+_BAND_DELAY_SHARE = 0.7
 
 
 def judge(site: Site, posterior: Posterior, answer: np.ndarray | None = None) -> Estimates:
@@ -108,9 +109,7 @@ def _manoeuvre_errors(posterior: Posterior) -> np.ndarray:
 
 
 def _delay_km(posterior: Posterior, outward_m_s: np.ndarray) -> np.ndarray:
-    """A source moves while its sound travels. Tones give nearly its present range, and a band an older one."""
-    observation = posterior.likelihood.observation
-    share = _BAND_DELAY_SHARE if observation.broadband else _TONE_DELAY_SHARE * (observation.shifts is not None)
+    share = _BAND_DELAY_SHARE * posterior.likelihood.observation.broadband
     return share * abs(outward_m_s) / SOUND_M_S * posterior.positions[:, 1]
 
 

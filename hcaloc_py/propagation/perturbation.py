@@ -25,6 +25,7 @@ class Change(NamedTuple):
     seabed_m_s: float = 0.0
     sensors_m: np.ndarray | float = 0.0
     loss_share: float = 0.0
+    outward_m_s: float = 0.0  # not of the ocean: the source's speed, which acts as one
 
 
 def unstated_changes(site: Site, guide: Waveguide) -> dict[str, dict[str, Change]]:
@@ -86,6 +87,23 @@ class _ModalBasis:
         self.by_stretch += self._overlaps(1, self.gradients)
         seabed_m_s = ocean.sediment[0].top_speed_m_s if ocean.sediment else ocean.halfspace.speed_m_s
         self.by_seabed = -2 * self.omega**2 / seabed_m_s**3 * (np.eye(modes) - in_water)
+        # Each mode left a moving source a time r / u ago, so its phase is k r (1 - v / u). This is k / u, by an
+        # integral over the mode's shape. What all modes share of it is left to the Doppler factor.
+        slowness = self._overlaps(self.speeds**-2.0, self.shapes).diagonal()
+        slowness = slowness + (1 - in_water.diagonal()).clip(0) * self._seabed_slowness()
+        self.by_speed = -self.omega * (slowness - slowness[0])
+
+    def _seabed_slowness(self) -> np.ndarray:
+        """Each mode's mean of 1 / c^2 under the water, where it decays as in the WKB approximation."""
+        layers, bottom = self.ocean.sediment, self.ocean.halfspace
+        speeds = np.array([*((each.top_speed_m_s + each.bottom_speed_m_s) / 2 for each in layers), bottom.speed_m_s])
+        decay = 2 * np.sqrt(np.maximum(self.k[:, None] ** 2 - (self.omega / speeds) ** 2, 1e-12))
+        depths = decay * [*(each.thickness_m for each in layers), 1e9]
+        reached = np.exp(-np.cumulative_sum(depths[:, :-1], axis=1, include_initial=True))
+        weights = (
+            -reached * np.expm1(-depths) / decay / [*(each.density_g_cm3 for each in layers), bottom.density_g_cm3]
+        )
+        return weights @ speeds**-2.0 / weights.sum(axis=1)
 
     def _overlaps(self, weight: np.ndarray | float, table: np.ndarray) -> np.ndarray:
         """(mode, mode): integrals over the water column."""
@@ -101,4 +119,5 @@ class _ModalBasis:
         mixing = np.float32(coupling * gaps / (gaps**2 + coupling**2 + 1e-40))
         shapes = self.shapes @ mixing - (stretch * self.depths_m[:, None]).astype(np.float32) * self.gradients
         receivers = mixing.T @ self.receivers + (change.sensors_m - stretch * self.sensors_m) * self.receiver_gradients
-        return coupling.diagonal() / (2 * self.k) + 1j * change.loss_share * self.loss, shapes, receivers
+        wavenumbers = coupling.diagonal() / (2 * self.k) + change.outward_m_s * self.by_speed
+        return wavenumbers + 1j * change.loss_share * self.loss, shapes, receivers
