@@ -122,6 +122,14 @@ def test_peaks_that_cannot_be_told_apart_are_ambiguous():
     assert set(system_of(Model("mfp", config, waveguide)).estimate(observation).status) == {Status.AMBIGUOUS}
 
 
+def test_a_sidelobe_is_not_ok_where_the_search_cannot_try_every_peak():
+    """Ten sensors three wavelengths apart, at one tone: the true peak is often never fitted."""
+    config = Config.model_validate(random_site(2027, 4))
+    system = system_of(Model("mfp", config, solve_waveguide(config)))
+    within = run_trials([system], system, 8)["mfp", "within"]
+    assert within["far"] == 0 < within["ok"]
+
+
 def test_a_leaning_line_finds_its_own_simulation():
     line = np.linspace([0, 0, 76], [2, 2, 10], 20).tolist()
     config = make_config(array={"positions": line}, signal={"tones": 5}, tracks={"test": 8, "frames": 3})

@@ -13,6 +13,7 @@ from hcaloc_py.inference.likelihood import Likelihood
 from hcaloc_py.inference.model_error import ModelError
 from hcaloc_py.inference.parameters import Prior
 from hcaloc_py.inference.proposals import Starts
+from hcaloc_py.inference.search import GRID_LOSS
 from hcaloc_py.numerics import TINY
 from hcaloc_py.propagation.field import POSITION
 
@@ -22,6 +23,8 @@ _OCEAN_FREEDOM = 12
 _LIMITS_MARGIN = 1.1  # so that noise does not put a source that is at its limits beyond them
 _SAME_PEAK_SIGMAS = 3
 _MOST_WIDTH = 3  # of the log ratio of two peaks' areas. Past it, one is a ridge, and has no Gaussian's area
+# With this many chance sidelobes, counted by resolution cell, the search misses half the true peaks (validation sites).
+_HIDING_RIVALS = 3e5
 _REFITTED = 3  # sidelobes of a window, at most
 
 
@@ -113,13 +116,19 @@ class Posterior:
         found, sensors = self.assessment, self.likelihood.observation.live.sum()
         return chances.of_any_vector(found.signal, found.misfit.clip(0), sensors, found.log_cells[:, 1])
 
-    def chance_of_sidelobe(self, lost_share: float | None = None) -> np.ndarray:
+    def chance_of_sidelobe(self, lost_share: float | np.ndarray | None = None) -> np.ndarray:
         """That fits as well as the highest peak does, or as a peak that has lost this share of the signal."""
         found, steering, azimuth_deg = self.assessment, self.error.steering, self.positions[:, 0]
         dispersion = found.dispersion
-        if lost_share:
+        if lost_share is not None:
             dispersion = 1 + lost_share * self.signal / steering.modal_dimensions(azimuth_deg)
         return chances.of_sidelobe(found.signal, dispersion, steering.modal_spectra(azimuth_deg), found.log_cells[:, 2])
+
+    def chance_of_unseen_peak(self) -> np.ndarray:
+        """That chance sidelobes hid the true peak on the grid, and that one of them then fits as well as this."""
+        rivals, found = self.chance_of_sidelobe(GRID_LOSS), self.assessment
+        matches = self.chance_of_sidelobe((found.misfit - found.scattered).clip(0) / self.signal)
+        return rivals / (rivals + _HIDING_RIVALS) * matches.clip(max=1)
 
     def log_odds(self, window: np.ndarray, drop: np.ndarray) -> np.ndarray:
         """Of a peak whose misfit has this much more energy than its window's highest."""

@@ -49,9 +49,10 @@ def judge(site: Site, posterior: Posterior, answer: np.ndarray | None = None) ->
     least_speed = (abs(found.state[:, velocity[:2]]) - SIGNIFICANT * posterior.errors(velocity[:2])).clip(0)
     too_fast = np.hypot(*least_speed.T) > _SPEED_MARGIN * site.top_speed_m_s
     certain = (found.misfit - SIGNIFICANT * found.misfit_sigma).clip(0)
-    # Where the model holds, the search has weighed the sidelobes. Where it does not, another ocean may hold a better.
+    # Where the model does not hold, another ocean may hold a better peak than any that was found.
     ambiguous = (found.modal_error > 0) & (posterior.chance_of_sidelobe() > _CHANCE_RISK)
-    ambiguous |= (elsewhere > SIDELOBE_RISK) | (posterior.chance_of_any_vector() > _CHANCE_RISK)
+    ambiguous |= elsewhere + posterior.chance_of_unseen_peak() > SIDELOBE_RISK
+    ambiguous |= posterior.chance_of_any_vector() > _CHANCE_RISK
     ambiguous |= (errors[:, 1:] > _in_units(site, *_DISAGREEMENT)[1:]).any(axis=1)
 
     verdicts = (
