@@ -36,6 +36,16 @@ conditions.closing.tracks.closing = true
 """
 
 
+def saver(path):
+    """A function that writes text to this file, with its line ends as given, and returns the path."""
+
+    def save(text, encoding="utf-8"):
+        path.write_bytes(text.encode(encoding))
+        return path
+
+    return save
+
+
 def make_config(**sections):
     """The paper's ocean and array, known exactly, with these sections changed."""
     return Config.model_validate(merged({"uncertainty": KNOWN_OCEAN}, sections))

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
+from helpers import saver
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -27,11 +28,7 @@ POSITIONS = [[0, 10.5, 70], [-3, 0, 71.25], [4, -8, 72]]
 
 @pytest.fixture
 def saved(tmp_path):
-    def save(text):
-        (tmp_path / "table.txt").write_text(text, encoding="utf-8")
-        return tmp_path / "table.txt"
-
-    return save
+    return saver(tmp_path / "table.txt")
 
 
 @pytest.mark.parametrize(

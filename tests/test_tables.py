@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import outside_data
+from helpers import outside_data, saver
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -22,13 +22,7 @@ POSITIONS = [[0, 10.5, 70], [-3, 0, 71.25], [4, -8, 72]]
 
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
-    path = tmp_path_factory.mktemp("tables") / "table.csv"
-
-    def save(text, encoding="utf-8"):
-        path.write_bytes(text.encode(encoding))
-        return path
-
-    return save
+    return saver(tmp_path_factory.mktemp("tables") / "table.csv")
 
 
 @given(

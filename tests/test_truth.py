@@ -7,7 +7,7 @@ from operator import xor
 import numpy as np
 import openpyxl
 import pytest
-from helpers import ROOT
+from helpers import ROOT, saver
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -23,13 +23,7 @@ BEARING_DEG, RANGE_KM = 297.6, 2.401
 
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
-    path = tmp_path_factory.mktemp("truth") / "truth.txt"
-
-    def save(text, encoding="utf-8"):
-        path.write_bytes(text.encode(encoding))
-        return path
-
-    return save
+    return saver(tmp_path_factory.mktemp("truth") / "truth.txt")
 
 
 def nmea(*sentences):
