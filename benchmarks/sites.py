@@ -7,7 +7,7 @@ import numpy as np
 from hcaloc_py.config.geometry import SOUND_M_S
 
 GEOMETRIES = ("ring", "scattered", "plumb", "leaning", "straight", "bowed")
-KNOWN = dict.fromkeys(("water_depth_m", "upper_speed_m_s", "seabed_speed_m_s", "thermocline_depth_m"), 0.0)
+KNOWN = {"known": True}
 
 
 def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:

@@ -16,10 +16,10 @@ from hcaloc_py.kaldi.archives import read_scp
 ROOT = Path(__file__).parents[1]
 RECIPE = ROOT / "egs" / "hca" / "s5"
 KRAKEN_DATA = Path(__file__).parent / "data" / "kraken"
-KNOWN_OCEAN = {"water_depth_m": 0, "upper_speed_m_s": 0, "seabed_speed_m_s": 0, "thermocline_depth_m": 0}
+KNOWN_OCEAN = {"known": True}
 SMALL = """
 systems = ["paper", "mfp", "focalized", "steered", "refined", "tracked", "bound"]
-uncertainty = { water_depth_m = 0, upper_speed_m_s = 0, seabed_speed_m_s = 0, thermocline_depth_m = 0 }
+uncertainty = { known = true }
 array = { sensors = 24, radius_m = 100 }
 signal = { tones = 6, band_hz = [100, 200] }
 source.range_km = [10, 11]

@@ -57,7 +57,7 @@ def key_paths(value, path=()):
         yield from key_paths(item, (*path, key))
 
 
-DEFAULTS = Config().model_dump(mode="json")
+DEFAULTS = Config(uncertainty={"known": True}).model_dump(mode="json")
 
 
 @settings(derandomize=True, deadline=None)

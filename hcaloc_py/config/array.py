@@ -50,6 +50,13 @@ class HydrophoneArray(Section):
         angle = 2 * np.pi * np.arange(self.sensors) / self.sensors
         return self.radius_m * np.column_stack([np.sin(angle), np.cos(angle)])
 
+    @property
+    def upright(self) -> bool:
+        """Whether it is a line that hangs or stands, and so can lean: under 30 degrees off the vertical."""
+        if not self.positions:
+            return False
+        return bool(np.hypot(*np.ptp(self.offsets_m, axis=0)) < np.ptp(np.array(self.positions)[:, 2]) / np.sqrt(3))
+
     def depths_m(self, water_depth_m: float) -> np.ndarray:
         """(sensor,), or (1,) if all share one depth. A ring with no `depth_m` lies on the seabed."""
         if not self.positions:

@@ -121,4 +121,8 @@ def under_condition(config: Config, name: str, origin: Path | str = "the config"
                 f"{origin}: conditions.{name}.{section}: a condition may change seed, ocean, uncertainty, source, "
                 "tracks, and the signal's noise and `sliding`, but nothing else."
             )
-    return validate(merged(config.model_dump() | {"conditions": {}}, changes), origin, f"conditions.{name}.")
+    document = config.model_dump() | {"conditions": {}}
+    match changes:
+        case {"uncertainty": {"known": True}}:
+            del document["uncertainty"]
+    return validate(merged(document, changes), origin, f"conditions.{name}.")

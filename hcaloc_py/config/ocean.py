@@ -5,9 +5,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
+from hcaloc_py.config.chart import Chart
 from hcaloc_py.config.section import Section
 
 WATER_SPEEDS_M_S = (1350, 1700)
+MAX_EOFS = 8
 
 Speed = Annotated[float, Field(ge=1000, le=8000)]
 Density = Annotated[float, Field(ge=0.5, le=5)]
@@ -53,7 +55,7 @@ class Halfspace(Section):
 
 
 class Ocean(Section):
-    """A range-independent waveguide. The defaults are the 80 m shelf."""
+    """The waveguide at the array, and the seabed's depth elsewhere. The defaults are the 80 m shelf."""
 
     water_depth_m: float = Field(80, ge=1, le=11000)
     sound_speed: tuple[tuple[float, float], ...] = ((0, 1520), (15, 1520), (35, 1505), (80, 1500))
@@ -71,6 +73,9 @@ class Ocean(Section):
         ),
     )
     halfspace: Halfspace = Halfspace()
+    bathymetry: Chart | None = None
+    # Each is one standard deviation of the profile, in m/s at the depths of `sound_speed`. Several casts set them.
+    sound_speed_eofs: tuple[tuple[float, ...], ...] = Field((), max_length=MAX_EOFS)
 
     @model_validator(mode="after")
     def _check_profile(self) -> Self:
@@ -80,4 +85,6 @@ class Ocean(Section):
         low, high = WATER_SPEEDS_M_S
         if not all(low <= speed <= high for _, speed in self.sound_speed):
             raise ValueError(f"sound_speed holds a speed outside {low}-{high} m/s; give [depth_m, speed_m_s]")
+        if any(len(eof) != len(depths) for eof in self.sound_speed_eofs):
+            raise ValueError("each of sound_speed_eofs needs a value for each depth of sound_speed")
         return self

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import AfterValidator, Field, StrictInt, model_validator
+from pydantic import AfterValidator, Field, StrictInt, ValidationInfo, field_validator, model_validator
 
 from hcaloc_py.config.array import HydrophoneArray
 from hcaloc_py.config.geometry import SOUND_M_S, ArrayShape
@@ -171,11 +171,19 @@ class Site(Section):
     """What an estimator knows: the ocean, the array, the signal and where a source may be."""
 
     ocean: Ocean = Ocean()
-    uncertainty: Uncertainty = Uncertainty()
     array: HydrophoneArray = HydrophoneArray()
     signal: Signal = Signal()
     source: Source = Source()
+    uncertainty: Uncertainty = Uncertainty()
     recording: Recording = Recording()
+
+    @field_validator("uncertainty")
+    @classmethod
+    def _fill_spreads(cls, stated: Uncertainty, info: ValidationInfo) -> Uncertainty:
+        match info.data:  # which lacks the sections that are at fault
+            case {"ocean": ocean, "array": array, "signal": signal, "source": source}:
+                return stated.filled(ocean, array, SOUND_M_S / signal.tones_hz[-1], source.range_km[1])
+        return stated
 
     @property
     def array_shape(self) -> ArrayShape:

@@ -19,6 +19,9 @@ def stored_config(document: Document, origin: Path) -> Config:
 def migrated(document: Document) -> Document:
     """With its keys under today's names. Only stored files are migrated: a config of the user's is refused."""
     match document:
+        case {"uncertainty": dict() as spreads}:  # a spread that it predates was zero when it was made
+            document = document | {"uncertainty": spreads | {"known": True}}
+    match document:
         case {"paper": {"network": {"flip_signs": augmented, **others}} as paper}:
             return document | {"paper": paper | {"network": others | {"shuffle_eigenvectors": augmented}}}
     return document
