@@ -7,8 +7,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from hcaloc_py.config.file_names import FILE_KEYS, mark_names, resolve_names
 from hcaloc_py.config.model_files import Document
-from hcaloc_py.config.named_files import FILE_KEYS, mark_names, read_named_files, resolve_names
+from hcaloc_py.config.named_files import read_named_files
 from hcaloc_py.config.schema import Config
 from hcaloc_py.errors import HcalocError
 from hcaloc_py.formats.saga import shapes_beside
@@ -26,7 +27,10 @@ _CONDITION_KEYS = {
 
 def read_config(path: Path) -> Config:
     document = _read_document(path, [])
-    read_named_files(document, path)
+    try:
+        read_named_files(document, path)
+    except ValidationError as error:
+        raise _refusal(error, path) from error
     config = validate(document, path)
     for name in config.conditions:
         if name == "test":
@@ -38,7 +42,7 @@ def read_config(path: Path) -> Config:
 def files_of(path: Path) -> list[Path]:
     """A config, its bases, the files that they name, and those that SAGA's files bring with them."""
     configs: list[Path] = []
-    named = [file for _, file in resolve_names(_read_document(path, configs))]
+    named = [file for files in resolve_names(_read_document(path, configs)).values() for file in files]
     return [*configs, *named, *filter(None, map(shapes_beside, named))]
 
 
@@ -70,7 +74,18 @@ def _read_document(path: Path, configs: list[Path]) -> Document:
     base = _read_document(path.parent / str(document.pop("base")), configs)
     if isinstance(document.get("ocean"), dict) and "file" in document["ocean"]:
         base.pop("ocean", None)  # or the base's values would override the file's
-    return merged(base, document)
+    return _changed(base, document)
+
+
+def _changed(base: Document, changes: Document) -> Document:
+    """As `merged`, but EOFs go with the profile that they belong to, and `false` removes a chart in any form."""
+    document = merged(base, changes)
+    if isinstance(ocean := changes.get("ocean"), dict):
+        if "sound_speed" in ocean and "sound_speed_eofs" not in ocean:
+            document["ocean"].pop("sound_speed_eofs", None)
+        if ocean.get("bathymetry") is False:
+            document["ocean"].pop("bathymetry", None)
+    return document
 
 
 def _lowered(value: Any, path: Path, key: str = "") -> Any:
@@ -89,8 +104,12 @@ def validate(document: Document, origin: Path | str, prefix: str = "") -> Config
     try:
         return Config.model_validate(document)
     except ValidationError as error:
-        problems = dict.fromkeys(f"{origin}: {prefix}{_explain(problem)}" for problem in error.errors()[:5])
-        raise HcalocError("\n".join(problems)) from error
+        raise _refusal(error, origin, prefix) from error
+
+
+def _refusal(error: ValidationError, origin: Path | str, prefix: str = "") -> HcalocError:
+    problems = dict.fromkeys(f"{origin}: {prefix}{_explain(problem)}" for problem in error.errors()[:5])
+    return HcalocError("\n".join(problems))
 
 
 def _explain(problem: Any) -> str:
@@ -125,4 +144,4 @@ def under_condition(config: Config, name: str, origin: Path | str = "the config"
     match changes:
         case {"uncertainty": {"known": True}}:
             del document["uncertainty"]
-    return validate(merged(document, changes), origin, f"conditions.{name}.")
+    return validate(_changed(document, changes), origin, f"conditions.{name}.")

@@ -1,18 +1,20 @@
 """The files that a config names. Tables are read into the config, so that a model never needs them again."""
 
 import logging
-import math
-from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import BaseModel, Field
 
+from hcaloc_py.config.array import HydrophoneArray
+from hcaloc_py.config.file_names import resolve_names
 from hcaloc_py.config.model_files import Document, read_model_files
-from hcaloc_py.config.short_casts import check_top, uncertainty_below
+from hcaloc_py.config.named_casts import read_casts
+from hcaloc_py.config.named_chart import check_stated_depth, depth_at_array, read_chart
+from hcaloc_py.config.ocean import Ocean
+from hcaloc_py.config.schema import Source
 from hcaloc_py.errors import HcalocError
-from hcaloc_py.formats.casts import read_sound_speed
 from hcaloc_py.formats.coordinates import Position, bearings_and_ranges
 from hcaloc_py.formats.grids import is_on_grid
 from hcaloc_py.formats.sensors import listed_survey, read_survey
@@ -20,63 +22,63 @@ from hcaloc_py.formats.sensors import listed_survey, read_survey
 _log = logging.getLogger(__name__)
 
 _SAME_SITE_M = 100  # about what three decimals of a degree resolve
-_SINGLE = ("ocean.file", "ocean.sound_speed", "array.positions", "measured.truth")
-_LISTS = ("measured.files", "paper.network.extra_data", "steered.network.extra_data")
-FILE_KEYS = {"data_dir", *(key.rpartition(".")[2] for key in (*_SINGLE, *_LISTS))}
 
 
-@dataclass(frozen=True)
-class _Name:
-    text: str
-    config: Path  # that holds it, which may be a base
+class _Water(BaseModel):
+    water_depth_m: Annotated[float, Field(ge=1, le=11000)] | None = None
 
 
-def _slots(document: Document) -> Iterator[tuple[str, Any, Any]]:
-    """The key, container and index of each value that may name a file."""
-    for key in (*_SINGLE, *_LISTS):
-        *sections, last = key.split(".")
-        table: Any = document
-        for section in sections:
-            table = table.get(section) if isinstance(table, dict) else None
-        if isinstance(table, dict) and last in table:
-            if key in _SINGLE:
-                yield key, table, last
-            elif isinstance(table[last], list):
-                yield from ((key, table[last], index) for index in range(len(table[last])))
+class _Setting(BaseModel):
+    """What a chart and casts are read against."""
 
-
-def mark_names(document: Document, path: Path) -> None:
-    """Note which config each file name is in, before configs are merged."""
-    if "data_dir" in document:
-        document["data_dir"] = path.parent / Path(str(document["data_dir"])).expanduser()
-    for _, container, index in _slots(document):
-        if isinstance(container[index], str):
-            container[index] = _Name(container[index], path)
-
-
-def resolve_names(document: Document) -> list[tuple[str, Path]]:
-    """Replace each marked name by its whole path. Returns each one's key and path."""
-    data_dir, paths = document.pop("data_dir", None), []
-    for key, container, index in _slots(document):
-        if isinstance(name := container[index], _Name):
-            path = ((data_dir or name.config.parent) / Path(name.text).expanduser()).resolve()
-            if not path.exists() and not key.endswith("extra_data"):  # `hcaloc prepare` may be making it
-                raise HcalocError(f"{name.config}: {key}: there is no {path}. Mend the name, or set data_dir.")
-            container[index] = str(path)
-            paths.append((key, path))
-    return paths
+    ocean: _Water
+    array: HydrophoneArray = HydrophoneArray()
+    source: Source = Source()
+    uncertainty: Document = {}
 
 
 def read_named_files(document: Document, origin: Path) -> None:
-    paths = dict(resolve_names(document))
+    """Raises ValidationError if a setting that a file is read against is at fault."""
+    named = resolve_names(document)
+    paths = {key: files[0] for key, files in named.items()}
     read_model_files(document, paths)
     if isinstance(array := document.get("array"), dict):
         _read_sensors(array, paths.get("array.positions"), origin)
-    ocean = document.get("ocean")
-    if isinstance(ocean, dict) and "sound_speed" in ocean and "water_depth_m" not in ocean:
-        raise HcalocError(f"{origin}: ocean.water_depth_m: give it, since a profile need not end at the seabed.")
-    if path := paths.get("ocean.sound_speed"):
-        _read_cast(document, path)
+    if isinstance(ocean := document.get("ocean"), dict):
+        if "sound_speed" in ocean and "water_depth_m" not in ocean and "ocean.bathymetry" not in named:
+            raise HcalocError(f"{origin}: ocean.water_depth_m: give it, since a profile need not end at the seabed.")
+        _read_ocean(document, document, named, "")
+    for name in dict.fromkeys(key.split(".")[1] for key in named if key.startswith("conditions.")):
+        _read_ocean(document["conditions"][name], document, named, f"conditions.{name}.")
+
+
+def _read_ocean(changes: Document, document: Document, named: dict[str, list[Path]], prefix: str) -> None:
+    """Read the chart and the casts into `changes`, which is the document or one of its conditions."""
+    charts, casts = (named.get(f"{prefix}ocean.{key}") for key in ("bathymetry", "sound_speed"))
+    if not (charts or casts):
+        return
+    ocean, own = changes["ocean"], _Setting.model_validate({"ocean": {}} | document)
+    setting = _Setting.model_validate(own.model_dump() | changes)
+    depth_m = setting.ocean.water_depth_m or own.ocean.water_depth_m
+    deepest_m = 0.0
+    if charts:
+        chart = read_chart(charts[0], own.array, max(own.source.range_km, setting.source.range_km, key=max))
+        if depth_m:
+            check_stated_depth(charts[0], chart, depth_m)
+        depth_m = ocean["water_depth_m"] = depth_m or depth_at_array(chart)
+        ocean["bathymetry"], deepest_m = chart.model_dump(), chart.surface.depths_m.max()
+    if casts:
+        depth_m = depth_m or Ocean().water_depth_m
+        latitude_deg = own.array.latitude_deg
+        described, spreads = read_casts(casts, latitude_deg, depth_m, max(depth_m, deepest_m))
+        stated = changes.get("uncertainty", {})
+        if "sound_speed_eofs" in ocean:  # the config's own stand, so the casts do not replace the default spreads
+            described.pop("sound_speed_eofs", None)
+            spreads = {name: width for name, width in spreads.items() if name.startswith("deep_")}
+        if "deep_speed_m_s" in stated:
+            spreads.pop("deep_bend_m_s", None)
+        ocean |= described
+        changes["uncertainty"] = spreads | stated
 
 
 def _position(array: Any) -> Position | None:
@@ -115,13 +117,3 @@ def _read_sensors(array: Document, path: Path | None, origin: Path) -> None:
                 f"{origin}: array.latitude_deg and longitude_deg, which are used, are {apart_m:.0f} m from the centre "
                 f"of the sensors ({survey.centre[0]:.5f}, {survey.centre[1]:.5f}). Remove them to use that."
             )
-
-
-def _read_cast(document: Document, path: Path) -> None:
-    ocean, position = document["ocean"], _position(document.get("array"))
-    profile = ocean["sound_speed"] = read_sound_speed(path, position[0] if position else None)
-    depth_m, stated = ocean["water_depth_m"], document.get("uncertainty", {})
-    if isinstance(depth_m, int | float) and 0 < depth_m < math.inf and isinstance(stated, dict):
-        check_top(path, profile, depth_m)
-        if "deep_speed_m_s" not in stated:
-            document["uncertainty"] = uncertainty_below(path, profile, depth_m) | stated

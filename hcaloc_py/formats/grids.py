@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -33,7 +34,12 @@ def about_centre(latitudes: np.ndarray, longitudes: np.ndarray) -> tuple[np.ndar
 
 
 def from_utm(path: Path, plan: np.ndarray, zone: str | None, near: Position | None) -> tuple[np.ndarray, np.ndarray]:
-    """Latitudes and longitudes. What `zone` leaves open is settled by a position `near` the array."""
+    """Latitudes and longitudes."""
+    return utm_projection(path, plan, zone, near)(plan[:, 0], plan[:, 1], inverse=True)[::-1]
+
+
+def utm_projection(path: Path, plan: np.ndarray, zone: str | None, near: Position | None) -> Any:
+    """That of these eastings and northings. What `zone` leaves open is settled by a position `near` the array."""
     from pyproj import Proj
 
     easting, northing = plan.mean(axis=0)
@@ -58,14 +64,12 @@ def from_utm(path: Path, plan: np.ndarray, zone: str | None, near: Position | No
     # A survey near a zone's edge may be on the next zone's grid.
     own = int((near[1] + 180) // 6) if near else 0
     numbers = [int(stated[1])] if stated else [(own + step) % 60 + 1 for step in (0, -1, 1)]
-    places = [
-        Proj(proj="utm", zone=n, south=south, ellps="WGS84")(plan[:, 0], plan[:, 1], inverse=True)[::-1]
-        for n in numbers
-    ]
+    projections = [Proj(proj="utm", zone=number, south=south, ellps="WGS84") for number in numbers]
+    places = [projection(plan[:, 0], plan[:, 1], inverse=True)[::-1] for projection in projections]
     distances_m = [bearings_and_ranges(near, *place)[1].mean() if near else 0 for place in places]
     if min(distances_m) > _HALF_ZONE_M:
         raise HcalocError(
-            f"{path}: read as UTM, its sensors are {min(distances_m) / 1000:.0f} km from the array's latitude and "
-            "longitude. Mend those or array.utm_zone, or give the sensors' latitudes and longitudes."
+            f"{path}: read as UTM, its points are {min(distances_m) / 1000:.0f} km from the array's latitude and "
+            "longitude. Mend those or array.utm_zone, or give the points' latitudes and longitudes."
         )
-    return places[int(np.argmin(distances_m))]
+    return projections[int(np.argmin(distances_m))]

@@ -1,5 +1,8 @@
 """A table's depths, whichever way its vertical axis points."""
 
+from pathlib import Path
+from typing import Literal
+
 import numpy as np
 
 from hcaloc_py.errors import HcalocError
@@ -9,6 +12,16 @@ from hcaloc_py.formats.titles import METRES
 _DEPTH = "(true|source|src|tow|sensor|hydrophone|element|ctd)?z?(depth|dep|dpt)(down|positivedown)?"
 _Z = "(true|source|pos|position|local)?z(pos|m?(positive)?down)?|down"
 _HEIGHT = "elevation|elev|height|altitude|alt|(z|zpositive)?up"
+
+Sense = Literal["down", "up", "unknown"]
+_SEABED = "(water|bottom|seabed|seafloor|bed|chart|charted|mean)?"
+SEABED_TITLES: dict[Sense, str] = {
+    "down": f"{_SEABED}({_DEPTH})|soundings?|deptho|z?(positive)?down",
+    "up": f"{_SEABED}({_HEIGHT})|topo|topography",
+    "unknown": "z|bathymetry|bathy|band1",  # the last is GDAL's
+}
+_DEEPEST_M = 11000
+_CLEAR_MAJORITY = 0.9
 
 
 def downward(values: np.ndarray) -> np.ndarray:
@@ -31,3 +44,19 @@ def read_depths(table: Table, least_fill: float = 99, heights: bool = True) -> n
             "Give depths below the surface, titled depth_m."
         )
     return -values
+
+
+def seabed_depths(path: Path, values: np.ndarray, sense: Sense, on_map: bool) -> np.ndarray:
+    """Metres below the surface. Land has the other sign, so unlike a cast, a chart cannot go by its farthest value."""
+    values = np.where((abs(values) > _DEEPEST_M) | (abs(values) == 9999), np.nan, values)  # fills
+    above, below = np.count_nonzero(values > 0), np.count_nonzero(values < 0)
+    if sense == "unknown" and above and below:
+        if on_map:  # as GMT and GEBCO write
+            return -values
+        if max(above, below) < _CLEAR_MAJORITY * (above + below):
+            raise HcalocError(
+                f"{path} has both signs, and does not say which is the sea. Title the column depth_m if it is "
+                "positive under water, or elevation_m if it is negative."
+            )
+        return values if above > below else -values
+    return -values if sense == "up" or not above else values
