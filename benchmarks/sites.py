@@ -56,7 +56,8 @@ def random_site(seed: int, index: int) -> dict[str, Any]:
     snr_db = rng.uniform(0, 20) + 10 * np.log10(max(3, 100 / (snapshots * tones)) / sensors)
     uncertainty = dict(KNOWN)
     if index // len(GEOMETRIES) % 2:
-        widths = zip(KNOWN, (0.008 * water_m, 2, 20, 0.02 * profile[2][0]))
+        names = "water_depth_m", "upper_speed_m_s", "seabed_speed_m_s", "thermocline_depth_m"
+        widths = zip(names, (0.008 * water_m, 2, 20, 0.02 * profile[2][0]))
         uncertainty |= {name: float(width) for name, width in rng.permutation(list(widths))[: rng.integers(1, 3)]}
         if rng.random() < 0.3:
             uncertainty |= {"sensor_position_m": wavelength_m / 80, "sensor_gain_db": 0.5, "sensor_phase_deg": 2}
