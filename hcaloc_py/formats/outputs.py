@@ -56,14 +56,8 @@ def _is_geojson(path: Path) -> bool:
     return bool(re.match(start + rb'"properties":\{"role":"array"\}', re.sub(rb"\s", b"", _head(path))))
 
 
-def _is_plot(mark: str, pixels: tuple[int, int], title: bytes, path: Path) -> bool:
-    """Plots of version 0.1 have no mark. Their size tells them if they are PNG, and their title if they are SVG."""
-    ends = _ends(path)
-    if mark.encode() in ends:
-        return True
-    if ends.startswith(b"\x89PNG"):
-        return ends[16:24] == struct.pack(">II", *pixels) and b"Matplotlib" in ends and b"tEXtTitle" not in ends
-    return b"<svg" in ends and b"Matplotlib" in ends and title in path.read_bytes()
+def _is_plot(mark: str, path: Path) -> bool:
+    return mark.encode() in _ends(path)
 
 
 def _is_export(path: Path) -> bool:
@@ -118,12 +112,8 @@ def prepared_files(folder: Path) -> list[tuple[Path, OutputKind]]:
 
 TRACK = OutputKind("a track", _is_track)
 GEOJSON = OutputKind("a track's GeoJSON", _is_geojson)
-TRACK_PLOT = OutputKind(
-    "a track's plot", partial(_is_plot, TRACK_PLOT_MARK, (1210, 792), b"Bars are 95% intervals."), _IMAGES
-)
-FRAME_PLOT = OutputKind(
-    "a frame's plot", partial(_is_plot, FRAME_PLOT_MARK, (1210, 748), b"First eigenvector: magnitude"), _IMAGES
-)
+TRACK_PLOT = OutputKind("a track's plot", partial(_is_plot, TRACK_PLOT_MARK), _IMAGES)
+FRAME_PLOT = OutputKind("a frame's plot", partial(_is_plot, FRAME_PLOT_MARK), _IMAGES)
 EXPORT = OutputKind("an export of features", _is_export, (".npz", ".mat"))
 SIMULATED_SOUND = OutputKind(
     "a simulated recording", lambda path: SOUND_MARK.encode() in _head(path), (".wav", ".w64", ".rf64")
