@@ -93,6 +93,16 @@ class Tracks(Section):
     azimuth_deg: tuple[float, float] = (45, 67)
     closing: bool = False
     test_depths_m: tuple[Positive, ...] = ()
+    solver: Literal["modes", "parabolic"] = "modes"
+    internal_waves_m: float = Field(0, ge=0, le=50)  # RMS displacement
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.internal_waves_m and self.solver != "parabolic":
+            raise ValueError('internal_waves_m needs solver = "parabolic", since internal waves couple the modes')
+        if self.audio_hz and self.solver == "parabolic":
+            raise ValueError('solver = "parabolic" gives snapshots, not sound; remove audio_hz, or use "modes"')
+        return self
 
 
 Layers = Annotated[int, Field(ge=2, le=20)]

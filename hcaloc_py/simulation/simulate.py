@@ -21,7 +21,7 @@ def true_ocean(world: World, track: Track) -> dict[str, float]:
 
 
 class Simulator:
-    """Simulates tracks with the solver's own modes, never with a surrogate."""
+    """Simulates tracks with KRAKEN's own modes or a parabolic equation, never with a surrogate."""
 
     def __init__(self, world: World) -> None:
         self.world = world
@@ -33,11 +33,22 @@ class Simulator:
             self._solved = offsets, Propagator.of(world, solve_waveguide(world, offsets))
         return Scenario.drawn(world, self._solved[1], generator(world, track.split, track.index, Draw.SENSORS))
 
+    def _field(self, scenario: Scenario, track: Track, frames: np.ndarray) -> np.ndarray:
+        if self.world.tracks.solver == "modes":
+            return scenario.field(Sources.at(track.at(frames)))
+        from hcaloc_py.simulation.sea import Sea
+
+        world = self.world
+        sea = Sea(world, true_ocean(world, track), generator(world, track.split, track.index, Draw.OCEAN))
+        return scenario.gains * sea.field(
+            track.at(frames), frames * world.signal.frame_s, scenario.propagator.offsets_m
+        )
+
     def observe(self, track: Track) -> Observation:
         signal, scenario = self.world.signal, self.scenario(track)
         span, count = (signal.snapshots, 1) if signal.sliding else (1, signal.snapshots)
         frames = np.arange(track.frames + span - 1) - (span - 1) / 2
-        field = at_snr(scenario.field(Sources.at(track.at(frames))), signal.bin_snr)
+        field = at_snr(self._field(scenario, track, frames), signal.bin_snr)
         values = scenario.snapshots([field], count, generator(self.world, track.split, track.index, Draw.NOISE))
         return Observation(values, count, signal.tones_hz, frames * signal.frame_s, signal.frame_s, span)
 
