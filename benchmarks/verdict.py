@@ -1,6 +1,7 @@
 """Whether `ok` can be trusted: every system that fits the field, on the shipped sites and on seeded random ones."""
 
 import json
+import os
 import re
 import subprocess
 from collections import Counter
@@ -46,7 +47,7 @@ def _configs(folder: Path) -> Iterator[tuple[str, str]]:
     yield "own", f"base = '{CONF}/own.toml'\ndata_dir = '.'\n"
     for name in ("free", "mismatch", "faint"):
         yield name, f"base = '{CONF}/{name}.toml'\n"
-    if (CONF.parents[4] / "shared/data/elba").exists():
+    if os.environ.get("SAGA_ROOT"):
         yield "elba", f"base = '{CONF}/elba.toml'\nmeasured = false\n"
     for index in range(SITES):
         yield f"{GEOMETRIES[index % len(GEOMETRIES)]}_{index}", _toml(random_site(SEED, index))

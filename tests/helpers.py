@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from saga_examples import linked_examples
 
 from hcaloc_py.config.load import merged
 from hcaloc_py.config.schema import Config
@@ -52,10 +53,12 @@ def make_config(**sections):
 
 
 def outside_data(name):
-    """Public data that is read in place, from shared/data beside the checkout."""
-    path = ROOT.parent / "shared" / "data" / name
+    """Public data that is read in place: from HCALOC_TEST_DATA, or failing that from the checkout SAGA_ROOT."""
+    path = Path(os.environ.get("HCALOC_TEST_DATA") or ROOT.parent / "shared" / "data").absolute() / name
+    if not path.exists() and os.environ.get("SAGA_ROOT"):
+        path = Path(linked_examples(Path(os.environ["SAGA_ROOT"]).absolute()).name) / name
     if not path.exists():
-        pytest.skip(f"{path} is absent")
+        pytest.skip(f"{name} is absent: set SAGA_ROOT or HCALOC_TEST_DATA, as docs/running.md says")
     return path
 
 

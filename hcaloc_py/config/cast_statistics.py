@@ -64,7 +64,7 @@ def mean_and_eofs(casts: list[np.ndarray], seabed_m: float) -> tuple[np.ndarray,
     # Noise alone gives eigenvalues up to the edge of the Marchenko-Pastur law.
     noise, samples = _noise_m_s(casts, depths_m, mean) ** 2, min(np.median(list(map(len, casts))), len(depths_m))
     real = variances[variances > noise * (samples**-0.5 + (count - 1) ** -0.5) ** 2]
-    kept = min(np.count_nonzero(np.cumsum(real) - real < _VARIANCE_KEPT * real.sum()), MAX_EOFS)
+    kept = min(int((np.cumsum(real) - real < _VARIANCE_KEPT * real.sum()).sum()), MAX_EOFS)
     eofs = (covariance @ (roots[:, None] * shapes[:, :kept]) / np.sqrt(real[:kept])).T
     eofs *= np.sign(eofs[np.arange(kept), abs(eofs).argmax(axis=1)])[:, None]
     # A new cast is Student's t about the mean, and this Gaussian has its 95% interval. With few casts that grows

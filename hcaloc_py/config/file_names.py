@@ -27,7 +27,7 @@ class _Name:
 
 def _slots(document: Document) -> Iterator[tuple[str, Any, Any]]:
     """The key, container and index of each value that may name a file."""
-    places = [(key, document, key) for key in dict.fromkeys((*_SINGLE, *_LISTS))]
+    places: list[tuple[str, Any, str]] = [(key, document, key) for key in dict.fromkeys((*_SINGLE, *_LISTS))]
     if isinstance(conditions := document.get("conditions"), dict):
         named = (name for name in conditions if "." not in name)  # validation refuses the others
         places += [(f"conditions.{name}.{key}", conditions[name], key) for name in named for key in (_CASTS, _CHART)]
@@ -45,32 +45,44 @@ def _slots(document: Document) -> Iterator[tuple[str, Any, Any]]:
 def mark_names(document: Document, path: Path) -> None:
     """Note which config each file name is in, before configs are merged."""
     if "data_dir" in document:
-        document["data_dir"] = _Name(str(document["data_dir"]), path)
-    for _, container, index in _slots(document):
+        folders = document["data_dir"]
+        document["data_dir"] = [
+            _Name(str(text), path) for text in (folders if isinstance(folders, list) else [folders])
+        ]
+    for key, container, index in _slots(document):
         if isinstance(container[index], str):
+            if isinstance(container, list) and not all(isinstance(entry, str | _Name) for entry in container):
+                raise HcalocError(f"{path}: {key} lists both files and other values. Give only one kind.")
             container[index] = _Name(container[index], path)
 
 
 def resolve_names(document: Document) -> dict[str, list[Path]]:
     """Replace each marked name by its whole path. Returns the paths that each key names."""
-    data_dir = _folder(document.pop("data_dir")) if "data_dir" in document else None
+    data_dirs = list(map(_folder, document.pop("data_dir", ())))
     paths: dict[str, list[Path]] = {}
     for key, container, index in _slots(document):
         if isinstance(name := container[index], _Name):
-            folder, relative = data_dir or name.config.parent, Path(name.text).expanduser()
-            path = (folder / relative).resolve()
-            found = [path] if path.exists() or key.endswith("extra_data") else []  # `hcaloc prepare` may be making it
-            if not found and key.endswith(_CASTS):
-                found = _matching(folder, relative)
-            if not found:
-                raise HcalocError(f"{name.config}: {key}: there is no {path}. Mend the name, or set data_dir.")
-            if key.endswith((_CASTS, _CHART)) and path.is_dir():
-                raise HcalocError(f'{name.config}: {key}: {path} is a folder. Name a file, or casts as "casts/*.csv".')
-            container[index] = str(path)
+            found = _found(key, name, data_dirs or [name.config.parent])
+            container[index] = str(found[0])
             paths[key] = list(dict.fromkeys([*paths.get(key, ()), *found]))
-        elif key in paths and key.endswith(_CASTS):
-            raise HcalocError(f"{paths[key][0]}: {key} lists this file and also numbers. Give files, or pairs.")
     return paths
+
+
+def _found(key: str, name: _Name, folders: list[Path]) -> list[Path]:
+    """In the first folder that has it. Casts may be a pattern, unless a file has that very name."""
+    relative = Path(name.text).expanduser()
+    paths = [(folder / relative).resolve() for folder in folders]
+    for folder, path in zip(folders, paths):
+        if key.endswith((_CASTS, _CHART)) and path.is_dir():
+            raise HcalocError(f'{name.config}: {key}: {path} is a folder. Name a file, or casts as "casts/*.csv".')
+        if path.exists():
+            return [path]
+        if key.endswith(_CASTS) and (matches := _matching(folder, relative)):
+            return matches
+    if key.endswith("extra_data"):  # `hcaloc prepare` may be making it
+        return paths[:1]
+    missing = " or ".join(map(str, paths))
+    raise HcalocError(f"{name.config}: {key}: there is no {missing}. Mend the name, or set data_dir.")
 
 
 def _matching(folder: Path, pattern: Path) -> list[Path]:
@@ -80,13 +92,13 @@ def _matching(folder: Path, pattern: Path) -> list[Path]:
 
 
 def _folder(name: _Name) -> Path:
-    """`data_dir`, which may start with an environment variable."""
+    """One of `data_dir`, which may start with an environment variable."""
     text = name.text
     if (variable := _VARIABLE.match(text)) and not (name.config.parent / variable[0]).exists():
         if not (value := os.environ.get(key := variable[1].strip("{}"))):
             raise HcalocError(
-                f"{name.config}: data_dir is {text}, and the environment variable {key} is not set. Export it as the "
-                "folder that the config's comments describe, or set data_dir."
+                f"{name.config}: data_dir names {text}, and the environment variable {key} is not set. Set it, as in "
+                f"`export {key}=/path/to/folder`, or change data_dir."
             )
         text = str(Path(value).expanduser().absolute()) + text[variable.end() :]
     return name.config.parent / Path(text).expanduser()

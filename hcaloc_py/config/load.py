@@ -140,7 +140,7 @@ def under_condition(config: Config, name: str, origin: Path | str = "the config"
                 f"{origin}: conditions.{name}.{section}: a condition may change seed, ocean, uncertainty, source, "
                 "tracks, and the signal's noise and `sliding`, but nothing else."
             )
-    document = config.model_dump() | {"conditions": {}}
+    document: Document = config.model_dump() | {"conditions": {}}
     match changes:
         case {"uncertainty": {"known": True}}:
             del document["uncertainty"]

@@ -14,6 +14,7 @@ from hcaloc_py.config.named_casts import read_casts
 from hcaloc_py.config.named_chart import check_stated_depth, depth_at_array, read_chart
 from hcaloc_py.config.ocean import Ocean
 from hcaloc_py.config.schema import Source
+from hcaloc_py.config.short_casts import uncertainty_below
 from hcaloc_py.errors import HcalocError
 from hcaloc_py.formats.coordinates import Position, bearings_and_ranges
 from hcaloc_py.formats.grids import is_on_grid
@@ -28,13 +29,23 @@ class _Water(BaseModel):
     water_depth_m: Annotated[float, Field(ge=1, le=11000)] | None = None
 
 
-class _Setting(BaseModel):
-    """What a chart and casts are read against."""
-
-    ocean: _Water
-    array: HydrophoneArray = HydrophoneArray()
+class _Changeable(BaseModel):
+    ocean: _Water = _Water()
     source: Source = Source()
     uncertainty: Document = {}
+
+
+class _Setting(_Changeable):
+    """The config's own values that a chart and casts are read against."""
+
+    array: HydrophoneArray = HydrophoneArray()
+    conditions: dict[str, _Changeable] = {}
+
+    @property
+    def range_km(self) -> tuple[float, float]:
+        """A chart must also serve a condition that moves the source."""
+        sources = [part.source for part in self.conditions.values() if "range_km" in part.source.model_fields_set]
+        return self.source.range_km[0], max(source.range_km[1] for source in (self.source, *sources))
 
 
 def read_named_files(document: Document, origin: Path) -> None:
@@ -44,41 +55,47 @@ def read_named_files(document: Document, origin: Path) -> None:
     read_model_files(document, paths)
     if isinstance(array := document.get("array"), dict):
         _read_sensors(array, paths.get("array.positions"), origin)
-    if isinstance(ocean := document.get("ocean"), dict):
-        if "sound_speed" in ocean and "water_depth_m" not in ocean and "ocean.bathymetry" not in named:
-            raise HcalocError(f"{origin}: ocean.water_depth_m: give it, since a profile need not end at the seabed.")
-        _read_ocean(document, document, named, "")
-    for name in dict.fromkeys(key.split(".")[1] for key in named if key.startswith("conditions.")):
-        _read_ocean(document["conditions"][name], document, named, f"conditions.{name}.")
+    ocean = document.get("ocean")
+    has_depth = isinstance(ocean, dict) and ("water_depth_m" in ocean or "ocean.bathymetry" in named)
+    if isinstance(ocean, dict) and "sound_speed" in ocean and not has_depth:
+        raise HcalocError(
+            f"{origin}: ocean.water_depth_m: give it or ocean.bathymetry, since a profile need not end at the seabed."
+        )
+    if any(key.endswith(("ocean.bathymetry", "ocean.sound_speed")) for key in named):
+        setting = _Setting.model_validate(document)
+        _read_ocean(document, named, "", setting, setting.ocean.water_depth_m)
+        for name, condition in setting.conditions.items():
+            stated_m = condition.ocean.water_depth_m or setting.ocean.water_depth_m
+            _read_ocean(document, named, name, setting, stated_m)
 
 
-def _read_ocean(changes: Document, document: Document, named: dict[str, list[Path]], prefix: str) -> None:
-    """Read the chart and the casts into `changes`, which is the document or one of its conditions."""
-    charts, casts = (named.get(f"{prefix}ocean.{key}") for key in ("bathymetry", "sound_speed"))
-    if not (charts or casts):
-        return
-    ocean, own = changes["ocean"], _Setting.model_validate({"ocean": {}} | document)
-    setting = _Setting.model_validate(own.model_dump() | changes)
-    depth_m = setting.ocean.water_depth_m or own.ocean.water_depth_m
-    deepest_m = 0.0
-    if charts:
-        chart = read_chart(charts[0], own.array, max(own.source.range_km, setting.source.range_km, key=max))
-        if depth_m:
-            check_stated_depth(charts[0], chart, depth_m)
-        depth_m = ocean["water_depth_m"] = depth_m or depth_at_array(chart)
-        ocean["bathymetry"], deepest_m = chart.model_dump(), chart.surface.depths_m.max()
-    if casts:
-        depth_m = depth_m or Ocean().water_depth_m
-        latitude_deg = own.array.latitude_deg
-        described, spreads = read_casts(casts, latitude_deg, depth_m, max(depth_m, deepest_m))
-        stated = changes.get("uncertainty", {})
-        if "sound_speed_eofs" in ocean:  # the config's own stand, so the casts do not replace the default spreads
-            described.pop("sound_speed_eofs", None)
-            spreads = {name: width for name, width in spreads.items() if name.startswith("deep_")}
-        if "deep_speed_m_s" in stated:
-            spreads.pop("deep_bend_m_s", None)
-        ocean |= described
-        changes["uncertainty"] = spreads | stated
+def _read_ocean(
+    document: Document, named: dict[str, list[Path]], condition: str, setting: _Setting, stated_m: float | None
+) -> None:
+    """Read the chart and the casts that the config names, or that one of its conditions does."""
+    own, prefix = (document["conditions"][condition], f"conditions.{condition}.") if condition else (document, "")
+    for path in named.get(f"{prefix}ocean.bathymetry", ()):
+        chart = read_chart(path, setting.array, setting.range_km)
+        if stated_m:
+            check_stated_depth(path, chart, stated_m)
+        own["ocean"] |= {"bathymetry": chart.model_dump(), "water_depth_m": stated_m or depth_at_array(chart)}
+    if paths := named.get(f"{prefix}ocean.sound_speed"):
+        ocean = document.get("ocean", {}) | own["ocean"]
+        seabed = Ocean.model_validate({key: ocean[key] for key in ("water_depth_m", "bathymetry") if ocean.get(key)})
+        _read_profile(own, paths, setting.array.latitude_deg, seabed)
+
+
+def _read_profile(own: Document, paths: list[Path], latitude_deg: float | None, seabed: Ocean) -> None:
+    ocean, stated, depth_m = own["ocean"], own.get("uncertainty", {}), seabed.water_depth_m
+    deepest_m = max(depth_m, seabed.bathymetry.surface.depths_m.max() if seabed.bathymetry else 0)
+    casts = read_casts(paths, latitude_deg, depth_m, deepest_m)
+    spreads: Document = {"deep_speed_m_s": None, "deep_bend_m_s": None}  # a condition's casts replace the config's
+    if "deep_speed_m_s" not in stated:
+        spreads |= uncertainty_below(casts.deepest, casts.profile, depth_m)
+    if casts.show_spread and "sound_speed_eofs" not in ocean:
+        spreads |= {"upper_speed_m_s": 0, "thermocline_depth_m": 0}
+    own["ocean"] = {"sound_speed_eofs": casts.eofs} | ocean | {"sound_speed": casts.profile}
+    own["uncertainty"] = spreads | stated
 
 
 def _position(array: Any) -> Position | None:
