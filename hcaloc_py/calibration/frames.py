@@ -1,0 +1,95 @@
+"""A bounded set of clear frames, spread over a recording's bearings and times."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from hcaloc_py.calibration.span import ModalSpan
+from hcaloc_py.frontend.bearing import BearingScan
+from hcaloc_py.frontend.conditioning import conditioned
+from hcaloc_py.frontend.steering import Steering
+from hcaloc_py.inference.chances import FALSE_ALARM
+from hcaloc_py.numerics import TINY, power
+from hcaloc_py.observation import Observation
+
+_FRAMES, _SNAPSHOTS = 64, 192  # as many frames are kept as hold both
+_FEWEST_FRAMES = 12  # however large the array
+_MOST_PRODUCTS = 1.5e9  # of complex numbers, in one step of the fit: about a third of a second
+_LATE_FRAMES = 8  # the fewest that are looked at in each block
+_SECTOR_DEG = 5
+_POWER_ITERATIONS = 8
+_FEWEST_SENSORS = 3
+
+
+class Frames(NamedTuple):
+    vectors: np.ndarray  # (frame, frequency, sensor), of unit length, and zero at a dead sensor
+    azimuth_deg: np.ndarray
+    range_km: np.ndarray  # of the scan's zone
+    shifts: np.ndarray  # of the tones
+    evidence: np.ndarray
+
+    @property
+    def live(self) -> np.ndarray:
+        """(frame, sensor)"""
+        return np.asarray(self.vectors.any(axis=1))
+
+    def select(self, rows: np.ndarray) -> "Frames":
+        return Frames(*(part[rows] for part in self))
+
+
+def clear_frames(scan: BearingScan, observations: Iterable[Observation]) -> Frames | None:
+    """None if no frame holds a source."""
+    kept, seen = None, 0
+    for observation in observations:
+        if observation.live.sum() < _FEWEST_SENSORS or not observation.values.any():
+            continue
+        most, length = _most_frames(scan.steering, observation.count), len(observation.values)
+        seen += length
+        # The longer the recording has run, the smaller the share of its frames that could be kept.
+        found = _clear(scan, conditioned(observation), min(length, max(_LATE_FRAMES, most * length // seen)))
+        if len(found.vectors):
+            kept = _thinned(found if kept is None else Frames(*map(np.concatenate, zip(kept, found))), most)
+    return kept
+
+
+def _most_frames(steering: Steering, snapshots: int) -> int:
+    (frequencies, modes), sensors = steering.mode_powers.shape, len(steering.offsets_m)
+    products = 3 * frequencies * min(modes, sensors) * sensors * max(modes, sensors)
+    return int(np.clip(_MOST_PRODUCTS / products, _FEWEST_FRAMES, max(_FRAMES, _SNAPSHOTS // snapshots)))
+
+
+def _clear(scan: BearingScan, observation: Observation, count: int) -> Frames:
+    """The loudest frame of each of `count` stretches, if its vectors lie in the modes' span beyond chance."""
+    steering, levels = scan.steering, power(observation.values.reshape(len(observation.values), -1))
+    rows = np.array([each[levels[each].argmax()] for each in np.array_split(np.arange(len(levels)), count)])
+    vectors = _leading(observation.values[rows]) * observation.live
+    surfaces = scan.surfaces(vectors[..., None])
+    zone, cell = np.divmod(surfaces.reshape(count, -1).argmax(axis=1), surfaces.shape[2])
+    azimuth_deg = np.nan_to_num(steering.shape.reported_deg(cell * 360 / surfaces.shape[2]))
+    shifts = np.zeros(count) if observation.shifts is None else observation.shifts[rows]
+    frames = Frames(vectors, azimuth_deg, steering.zones_km[zone], shifts, np.zeros(count))
+    frames = frames.select(frames.live.sum(axis=1) >= _FEWEST_SENSORS)
+    evidence = ModalSpan.at(steering, frames.azimuth_deg, frames.range_km, frames.live).split(frames.vectors).evidence
+    # In noise a Bayes factor has a mean of one, so this bounds the rate of false alarms in a whole block.
+    return frames._replace(evidence=evidence).select(evidence > np.log(surfaces.size / FALSE_ALARM))
+
+
+def _leading(values: np.ndarray) -> np.ndarray:
+    """The first eigenvector of each frame and frequency. Whatever the SNR, its error is alike in all directions."""
+    vectors = values.sum(axis=3)
+    for _ in range(_POWER_ITERATIONS * (values.shape[3] > 1)):
+        vectors = np.matvec(values, np.vecmat(_unit(vectors), values).conj())
+    return _unit(vectors)
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.sqrt(power(vectors) + TINY)[..., None]
+
+
+def _thinned(frames: Frames, most: int) -> Frames:
+    """The clearest frame of each sector of bearing, then the second clearest of each, and so on."""
+    sectors = frames.azimuth_deg // _SECTOR_DEG
+    order = np.lexsort((-frames.evidence, sectors))
+    ranks = order.argsort() - np.searchsorted(sectors[order], sectors)
+    return frames.select(np.sort(np.lexsort((-frames.evidence, ranks))[:most]))
