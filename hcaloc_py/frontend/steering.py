@@ -1,5 +1,6 @@
 """Beams that point the array at a bearing: one for each mode, and a few that span what those can hear."""
 
+from copy import copy
 from functools import cache, cached_property
 
 import numpy as np
@@ -32,6 +33,12 @@ class Steering:
         edges = np.linspace(1 / near_km, 1 / far_km, max(1, int(np.ceil(bending / _ZONE_PHASE))) + 1)
         self.zones_km = 2 / (edges[1:] + edges[:-1])
         self._spectrum = cache(self._modal_spectrum)
+
+    def moved(self, offsets_m: np.ndarray) -> "Steering":
+        """With the sensors elsewhere. Its beams mix the modes as these do, since a network was trained on them."""
+        moved = copy(self)
+        vars(moved).update(offsets_m=offsets_m, _principal=self._principal, isotropic=self.isotropic)
+        return moved
 
     @property
     def bearing_cells(self) -> int:

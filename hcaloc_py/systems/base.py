@@ -1,6 +1,7 @@
 """What every system is, and the registry of them."""
 
 import difflib
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, TypeVar
@@ -41,6 +42,10 @@ class System:
     def same_estimates_as(cls, config: Config) -> str:
         """The system whose `estimate` gives what this one's does, so that the two can share that work."""
         return cls.name
+
+    def calibrated(self, observations: Iterable[Observation]) -> "System":
+        """The system to locate with, once it has heard a recording. This one is left as it is."""
+        return self
 
     def estimate(self, observation: Observation) -> Estimates:
         """A row for each window."""

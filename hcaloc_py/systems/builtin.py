@@ -3,11 +3,15 @@
 The colours are Okabe and Ito's, which people with colour blindness can tell apart.
 """
 
+from collections.abc import Iterable
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
+from hcaloc_py.calibration.array_fit import ArrayFit, stated_spreads
+from hcaloc_py.calibration.estimator import calibrate
 from hcaloc_py.config.schema import Config
 from hcaloc_py.frontend.bearing import BearingScan
 from hcaloc_py.frontend.scene import Scene, bearing_scan
@@ -23,6 +27,7 @@ from hcaloc_py.inference.verdict import judge
 from hcaloc_py.kaldi.network import Forward
 from hcaloc_py.observation import CONTEXT, Observation
 from hcaloc_py.propagation.field import POSITION, Propagator
+from hcaloc_py.propagation.waveguide import Waveguide
 from hcaloc_py.systems.base import System, register
 from hcaloc_py.systems.paper import PaperNetwork
 from hcaloc_py.systems.steered import SteeredNetwork
@@ -36,10 +41,35 @@ class FieldSystem(System):
         return bearing_scan(self.site, self.model.waveguide)
 
     @cached_property
+    def array(self) -> ArrayFit:
+        return ArrayFit.as_stated(self.site)
+
+    def calibrated(self, observations: Iterable[Observation]) -> "FieldSystem":
+        if not stated_spreads(self.site).any():
+            return self
+        return self.with_array(calibrate(self.site, self.scan.steering, observations, self.scan))
+
+    def with_array(self, array: ArrayFit) -> "FieldSystem":
+        """A copy that keeps its network, and works all else out anew."""
+        if not (array.frames or self.array.frames):  # both are the table's
+            return self
+        other = copy(self)
+        for name in vars(self).keys() - {"forward"}:
+            if isinstance(getattr(type(self), name, None), cached_property):
+                delattr(other, name)
+        other.array, other.scan = array, self.scan
+        if not np.array_equal(array.offsets_m, self.array.offsets_m):
+            other.scan = BearingScan(self.scan.steering.moved(array.offsets_m), self.scan.top_rate_deg_s)
+        return other
+
+    def propagator(self, waveguide: Waveguide) -> Propagator:
+        return replace(Propagator.of(self.site, waveguide), offsets_m=self.array.offsets_m)
+
+    @cached_property
     def matched(self) -> MatchedField:
         site, family, steering = self.site, self.model.waveguide, self.scan.steering
-        searcher = Searcher(site, Propagator.of(site, family), steering, site.mfp.oceans)
-        return MatchedField(site, Propagator.of(site, family.audible(site.source, 1e-6)), steering, searcher)
+        searcher = Searcher(site, self.propagator(family), steering, site.mfp.oceans)
+        return MatchedField(site, self.propagator(family.audible(site.source, 1e-6)), steering, searcher)
 
     @cached_property
     def forward(self) -> Forward:
@@ -47,7 +77,7 @@ class FieldSystem(System):
         return Forward(self.model.network)
 
     def scene(self, observation: Observation) -> Scene:
-        return Scene.of(self.scan, observation)
+        return Scene.of(self.scan, self.array.mended(observation))
 
 
 @register
@@ -85,7 +115,7 @@ class Mfp(FieldSystem):
 
     @cached_property
     def _nominal(self) -> Propagator:
-        return Propagator.of(self.site, self.matched.propagator.waveguide.nominal())
+        return self.propagator(self.matched.propagator.waveguide.nominal())
 
     def _nominal_peak(self, scene: Scene, starts: Starts) -> np.ndarray:
         """The highest point of the processor's own surface, off the grid."""
