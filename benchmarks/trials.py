@@ -23,6 +23,7 @@ from hcaloc_py.simulation.simulate import Simulator, true_ocean
 from hcaloc_py.simulation.tracks import Track, make_tracks
 from hcaloc_py.systems.base import System
 from hcaloc_py.systems.builtin import Focalized
+from hcaloc_py.systems.locator import locate_observation
 
 Counts = dict[tuple[str, str], Counter]  # by system and trial
 
@@ -76,16 +77,6 @@ def _true_peak_odds(config: Config, found: Posterior, track: Track) -> np.ndarra
     return np.where(true.signal > _CLEAR_SIGNAL, true.peaks.value[true.best] - highest, -np.inf)
 
 
-def _estimates(
-    systems: list[System], observation: Observation, **windows: Estimates
-) -> Iterator[tuple[str, Estimates]]:
-    """`windows` are estimates that are known already, by system."""
-    for system in systems:
-        if (shared := system.same_estimates_as(system.site)) not in windows:
-            windows[shared] = system.estimate(observation)
-        yield system.name, system.finish(windows[shared], observation.span)
-
-
 def _tally(config: Config, estimates: Estimates, truth: np.ndarray) -> Counter:
     ok = estimates.status == Status.OK
     sigmas = abs(config.array_shape.differences(estimates.positions, truth) / estimates.errors)[ok]
@@ -104,21 +95,22 @@ def run_trials(systems: list[System], oracle: Focalized, tracks: int) -> Counts:
     """`tracks` within the spreads, and a quarter as many for each other trial."""
     config, counts, rng = oracle.site, defaultdict(Counter), np.random.default_rng(0)
     for index, (track, observation) in enumerate(_observed(config, tracks)):
-        found, _ = oracle.matched.infer(oracle.scene(observation))
+        calibrated = oracle.calibrated([observation])
+        found, _ = calibrated.matched.infer(calibrated.scene(observation))
         odds, known = _true_peak_odds(config, found, track), {oracle.same_estimates_as(config): judge(config, found)}
-        for name, estimates in _estimates(systems, observation, **known):
-            counts[name, "within"].update(_tally(config, estimates, track.truth))
+        for system, estimates, _ in locate_observation(systems, observation, **known):
+            counts[system.name, "within"].update(_tally(config, estimates, track.truth))
             for trial, rows in (("highest", odds > 0), ("clearly_highest", odds > np.log(100))):
-                counts[name, trial].update(_tally(config, estimates.select(rows), track.truth[rows]))
+                counts[system.name, trial].update(_tally(config, estimates.select(rows), track.truth[rows]))
         if index % 4:
             continue
         if index % 8:  # down to one snapshot
             observation = replace(observation, values=observation.values[:1, ..., :1], count=1, span=1)
         noise = replace(observation, values=complex_normal(rng, observation.values.shape))
         for trial, spoiled in (("noise", noise), ("shuffled", _shuffled(config, observation, rng))):
-            for name, estimates in _estimates(systems, spoiled):
-                counts[name, trial].update(rows=len(estimates.status), ok=np.sum(estimates.status == Status.OK))
+            for system, estimates, _ in locate_observation(systems, spoiled):
+                counts[system.name, trial].update(rows=len(estimates.status), ok=np.sum(estimates.status == Status.OK))
     for track, observation in _outside(config, tracks // 4):
-        for name, estimates in _estimates(systems, observation):
-            counts[name, "outside"].update(_tally(config, estimates, track.truth))
+        for system, estimates, _ in locate_observation(systems, observation):
+            counts[system.name, "outside"].update(_tally(config, estimates, track.truth))
     return dict(counts)

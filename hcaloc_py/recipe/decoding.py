@@ -28,7 +28,7 @@ from hcaloc_py.recipe.synthesis import write_sound
 from hcaloc_py.simulation.simulate import Simulator, true_ocean
 from hcaloc_py.simulation.tracks import Track, make_tracks
 from hcaloc_py.systems.base import Model, System, system_named, system_of
-from hcaloc_py.systems.locator import locate_recordings
+from hcaloc_py.systems.locator import locate_observation, locate_recordings
 from hcaloc_py.systems.model import load_waveguide
 
 TRUTH_COLUMNS = [f"true_{name}" for name in POSITION_COLUMNS]
@@ -169,16 +169,9 @@ class _TrackDecoder:
             yield from self._from_snapshots(track, estimators)
 
     def _from_snapshots(self, track: Track, systems: dict[str, System]) -> Iterator[tuple[str, Columns, float]]:
-        observation, windows = self.simulator.observe(track), dict[str, tuple[Estimates, float]]()
-        for name, system in systems.items():
-            if (shared := system.same_estimates_as(self.experiment.config)) not in windows:
-                start = time.perf_counter()
-                windows[shared] = system.estimate(observation), time.perf_counter() - start
-            (estimates, seconds), start = windows[shared], time.perf_counter()
-            rows = _rows(
-                track.name, observation.estimate_times_s, track.truth, system.finish(estimates, observation.span)
-            )
-            yield name, rows, seconds + time.perf_counter() - start
+        observation = self.simulator.observe(track)
+        for system, estimates, seconds in locate_observation(systems.values(), observation):
+            yield system.name, _rows(track.name, observation.estimate_times_s, track.truth, estimates), seconds
 
     def _from_sound(
         self, track: Track, systems: dict[str, System], rate_hz: int

@@ -1,6 +1,8 @@
-"""Run a model over whole recordings, on all cores."""
+"""Run systems as they are shipped: calibrate, estimate and track. Whole recordings take all cores."""
 
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
+from copy import copy
 from dataclasses import replace
 from itertools import groupby
 
@@ -10,9 +12,11 @@ from threadpoolctl import threadpool_limits
 
 from hcaloc_py.cores import core_count, in_order
 from hcaloc_py.frontend.inputs import Recording
+from hcaloc_py.frontend.recording import SoundRecording
 from hcaloc_py.inference.estimates import Estimates, Status
-from hcaloc_py.observation import Block
+from hcaloc_py.observation import Block, Observation
 from hcaloc_py.systems.base import System
+from hcaloc_py.systems.builtin import FieldSystem
 
 _THREAD_BYTES = 5e8  # allowed for each: it holds a block, and its search takes a few times as much
 
@@ -22,14 +26,18 @@ def locate_recordings(
 ) -> Iterator[tuple[str, np.ndarray, Estimates]]:
     """Each recording's name, the time of each estimate, and the estimates. `report` is told how many are done."""
 
-    def estimate(named: tuple[str, Block]) -> tuple[str, np.ndarray, Estimates]:
-        name, block = named
-        return name, block.times_s, _estimates(system, block)
+    def blocks() -> Iterator[tuple[str, System, Block]]:
+        for name, recording in recordings.items():
+            calibrated = system.calibrated(first_hearing(recording))
+            yield from ((name, calibrated, block) for block in recording.blocks())
 
-    blocks = ((name, block) for name, recording in recordings.items() for block in recording.blocks())
+    def estimate(work: tuple[str, System, Block]) -> tuple[str, np.ndarray, Estimates]:
+        name, calibrated, block = work
+        return name, block.times_s, _estimates(calibrated, block)
+
     threads, done = int(np.clip(psutil.virtual_memory().available // _THREAD_BYTES, 1, core_count())), 0
     with threadpool_limits(1, "blas"):
-        for name, results in groupby(in_order(estimate, blocks, threads), key=lambda result: result[0]):
+        for name, results in groupby(in_order(estimate, blocks(), threads), key=lambda result: result[0]):
             recording, times, parts = recordings[name], [], []
             for _, times_s, part in results:
                 times.append(times_s)
@@ -39,6 +47,41 @@ def locate_recordings(
             # The smoother takes rows as equally spaced, so a gap starts a new track.
             tracks = [system.finish(estimates.select(rows), recording.span) for rows in recording.unbroken(times_s)]
             yield name, times_s, Estimates.joined(tracks)
+
+
+def first_hearing(recording: Recording) -> Iterator[Observation]:
+    """Each frame once. A file that cannot be read is left for the pass that locates to report."""
+    source, heard_s = copy(recording.source), -np.inf
+    if isinstance(source, SoundRecording):
+        source.skip = lambda fault: None
+    for block in source.blocks():
+        whole = block.observation
+        new, heard_s = whole.times_s > heard_s, whole.times_s[-1]
+        shifts = None if whole.shifts is None else whole.shifts[new]
+        yield replace(whole, values=whole.values[new], times_s=whole.times_s[new], shifts=shifts)
+
+
+def locate_observation(
+    systems: Iterable[System], observation: Observation, **known: Estimates
+) -> Iterator[tuple[System, Estimates, float]]:
+    """Each system's track, and the seconds that it would take alone. They are of one site, and share what they can.
+
+    `known` holds the estimates of systems that have already been run.
+    """
+    windows, array, array_s = {name: (estimates, 0.0) for name, estimates in known.items()}, None, 0.0
+    for system in systems:
+        if (shared := system.same_estimates_as(system.site)) not in windows:
+            start = time.perf_counter()
+            if array and isinstance(system, FieldSystem):
+                calibrated: System = system.with_array(array)
+                start -= array_s
+            else:
+                calibrated = system.calibrated([observation])
+                if isinstance(calibrated, FieldSystem):
+                    array, array_s = calibrated.array, time.perf_counter() - start
+            windows[shared] = calibrated.estimate(observation), time.perf_counter() - start
+        (estimates, seconds), start = windows[shared], time.perf_counter()
+        yield system, system.finish(estimates, observation.span), seconds + time.perf_counter() - start
 
 
 def _estimates(system: System, block: Block) -> Estimates:
