@@ -28,6 +28,10 @@ def read_grid(path: Path, place: Place) -> Soundings:
 
     try:
         with Dataset(path) as dataset:
+            # The library reads zeros past the end of a classic file, and those would pass for the shore.
+            sizes = (variable.size * np.dtype(variable.dtype).itemsize for variable in dataset.variables.values())
+            if dataset.disk_format == "NETCDF3" and path.stat().st_size < sum(sizes):
+                raise OSError("it is cut short")
             return _window(path, dataset, place)
     except (OSError, RuntimeError) as error:
         raise HcalocError(f"{path} cannot be read as NetCDF ({error}). Download or export it again.") from error
