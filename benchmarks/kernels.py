@@ -10,6 +10,7 @@ from benchmarks.harness import CONF, Row, ratio_row, require, timed
 from hcaloc_py.config.geometry import wrapped
 from hcaloc_py.config.schema import Config
 from hcaloc_py.frontend import eigenvectors
+from hcaloc_py.inference.proposals import Layout
 from hcaloc_py.observation import Observation
 from hcaloc_py.propagation import kraken
 from hcaloc_py.propagation.field import Propagator, Sources, along_and_across
@@ -102,7 +103,7 @@ def mfp() -> list[Row]:
 
     # The grid is that of our own coarse search, and the replicas are made beforehand, untimed.
     estimator = Mfp(model)
-    grid, bearings = estimator.matched.searcher.searches(1, 0)[0].grid, estimator.scan.cells
+    grid, bearings = next(estimator.matched.searcher.searches(Layout(), 0)).grid, estimator.scan.cells
     near = (
         (np.rint(ours.answer[0, 0] * bearings / 360) + np.arange(_BEARINGS_TIMED) - _BEARINGS_TIMED // 2)
         * 360

@@ -43,7 +43,7 @@ def _observed(config: Config, tracks: int, **changes: dict) -> Iterator[tuple[Tr
 
 def _outside(config: Config, tracks: int) -> Iterator[tuple[Track, Observation]]:
     """Half in oceans of three times the spreads, and half with sensors that are misplaced beyond theirs."""
-    wider = {name: _OUTSIDE * width for name, width in config.uncertainty.half_widths().items()}
+    wider = {name: _OUTSIDE * width for name, width in config.half_widths().items()}
     if wider:
         yield from _observed(config, tracks // 2, uncertainty=wider)
     misplaced = {name: _OUTSIDE * spread for name, spread in config.uncertainty if name.startswith("sensor_")}
@@ -66,7 +66,7 @@ def _shuffled(config: Config, observation: Observation, rng: np.random.Generator
 def _true_peak_odds(config: Config, found: Posterior, track: Track) -> np.ndarray:
     """The log-likelihood of the peak at the truth, over the highest other that is found. -inf if it is not clear."""
     rows, observation = np.arange(track.frames), found.likelihood.observation
-    widths, ocean = config.uncertainty.half_widths(), true_ocean(config, track)
+    widths, ocean = config.half_widths(), true_ocean(config, track)
     values = dict(zip(POSITION, track.truth.T)) | dict(zip(VELOCITY, track.step / observation.step_s))
     values |= {name: ocean[name] / width for name, width in widths.items()}
     true = Posterior(found.stated, found.error, Starts(rows, rows, values))

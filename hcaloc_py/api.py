@@ -56,9 +56,9 @@ def load_model(folder: AnyPath) -> Model:
     return stored.load_model(Path(folder))
 
 
-def model_from_config(path: AnyPath, system: str = "mfp") -> Model:
+def model_from_config(path: AnyPath, system: str = "focalized", progress: bool = False) -> Model:
     """A model of a system that needs no training, such as `mfp` or `focalized`."""
-    from hcaloc_py.propagation.tabulate import fit_surrogate, sketch_surrogate
+    from hcaloc_py.propagation.tabulate import fit_surrogate
     from hcaloc_py.systems.checked_config import load_config
 
     chosen = system_named(system)
@@ -68,7 +68,8 @@ def model_from_config(path: AnyPath, system: str = "mfp") -> Model:
             f"exp/{Path(path).stem}/SYSTEM."
         )
     config = load_config(Path(path))
-    return Model(system, config, (fit_surrogate if chosen.fits_ocean else sketch_surrogate)(config, core_count()))
+    with bars.shares("oceans", shown=progress) as show:
+        return Model(system, config, fit_surrogate(config, core_count(), show))
 
 
 def configured(

@@ -145,7 +145,7 @@ def site(folder, cast, more=""):
 
 def test_the_family_below_a_short_cast_holds_the_true_profile(tmp_path):
     config = load_config(site(tmp_path, "0.5,1516.1\n12,1515.7\n"))
-    widths, depths = config.uncertainty.half_widths(), [5, 12, 25, 48, 60]
+    widths, depths = config.half_widths(), [5, 12, 25, 48, 60]
 
     def speeds(offsets):
         return np.interp(depths, *np.array(perturbed(config.ocean, offsets).sound_speed).T)
@@ -165,12 +165,12 @@ def test_a_source_is_found_with_a_cast_of_a_fifth_of_the_water(tmp_path):
 
 
 def test_a_cast_near_the_seabed_adds_no_unknown():
-    assert len(load_config(TABLES / "site.toml").uncertainty.half_widths()) == 4
+    assert not [name for name in load_config(TABLES / "site.toml").half_widths() if name.startswith("deep")]
 
 
 def test_a_stated_width_overrides_the_casts(tmp_path):
     config = load_config(site(tmp_path, "0,1516\n5,1515\n", "[uncertainty]\ndeep_speed_m_s = 0"))
-    assert len(config.uncertainty.half_widths()) == 4
+    assert not [name for name in config.half_widths() if name.startswith("deep")]
 
 
 @pytest.mark.parametrize(

@@ -26,12 +26,12 @@ def test_shipped_configs_use_the_papers_ocean_and_array(path, load):
 
 def test_the_paper_config_is_the_papers():
     config = load_config(RECIPE / "conf" / "paper.toml")
-    assert config.paper_dimension == 16_000 and not config.uncertainty.half_widths()
+    assert config.paper_dimension == 16_000 and not config.half_widths()
     assert config.signal.bin_snr == pytest.approx(10**-0.16, rel=0.02)
 
 
 def test_a_new_config_is_uncertain_of_its_ocean(load):
-    assert {"water_depth_m", "upper_speed_m_s", "seabed_speed_m_s"} <= load("").uncertainty.half_widths().keys()
+    assert {"water_depth_m", "upper_speed_m_s", "seabed_speed_m_s"} <= load("").half_widths().keys()
 
 
 @pytest.mark.parametrize(

@@ -111,7 +111,7 @@ def test_a_registered_system_locates_as_ours_do(tmp_path, monkeypatch):
 
     @api.register
     class Loudness(api.System):
-        name, fits_ocean = "loudness", False
+        name = "loudness"
 
         def estimate(self, observation):
             return api.Estimates.of_positions(np.tile([90, 12, observation.count], (observation.estimates, 1)))

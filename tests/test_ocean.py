@@ -1,5 +1,7 @@
 """Modes and fields against the Fortran KRAKEN, closed forms and finite differences."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from helpers import KRAKEN_DATA, make_config
@@ -12,7 +14,7 @@ from hcaloc_py.propagation import kraken
 from hcaloc_py.propagation.family import perturbed
 from hcaloc_py.propagation.field import Propagator, Sources
 from hcaloc_py.propagation.perturbation import Change, with_changes
-from hcaloc_py.propagation.tabulate import fit_surrogate, sketch_surrogate, solve_waveguide
+from hcaloc_py.propagation.tabulate import fit_surrogate, solve_waveguide
 
 PEKERIS = {
     "water_depth_m": 100,
@@ -47,7 +49,7 @@ def test_pressure_matches_the_fortran(name):
             here = rows["receiver_depth_m"] == depth
             # The sensor is 250 m toward the source, so that its own distance is what is tested.
             positions = np.column_stack([np.zeros(len(rows)), rows["range_m"] / 1000 + 0.25, rows["source_depth_m"]])
-            propagator = Propagator(solve_waveguide(config), config.signal.tones_hz, np.array([[0, 250.0]]))
+            propagator = replace(Propagator.of(config, solve_waveguide(config)), offsets_m=np.array([[0, 250.0]]))
             field = propagator.replicas(Sources.at(positions[here]), config.signal.tones_hz)
             found[here] = field[:, 0, 0]
         expected = rows["p_real"] + 1j * rows["p_imag"]
@@ -83,7 +85,8 @@ def test_a_written_env_file_reads_back(tmp_path, volume):
 
 def test_the_upper_speed_tapers_as_documented():
     moved = perturbed(Ocean(), {"upper_speed_m_s": 3, "water_depth_m": -1, "seabed_speed_m_s": 30})
-    assert np.array(moved.sound_speed) == pytest.approx(np.array([[0, 1523], [15, 1523], [35, 1506], [79, 1500]]))
+    assert np.array(moved.sound_speed) == pytest.approx(np.array([[0, 1523], [15, 1523], [35, 1506], [80, 1500]]))
+    assert moved.water_depth_m == 79
     assert (moved.sediment[0].top_speed_m_s, moved.halfspace.speed_m_s) == (1590, 1780)
 
 
@@ -115,13 +118,11 @@ def apart(found, expected):
     return np.linalg.norm(found - expected) / np.linalg.norm(expected)
 
 
-def test_the_surrogates_match_the_solver_in_a_new_ocean(family):
+def test_the_surrogate_matches_the_solver_in_a_new_ocean(family):
     config, surrogate = family
     expected = solved(config, {"water_depth_m": 0.62, "seabed_speed_m_s": -21})
     assert apart(fields(config, Propagator.of(config, surrogate), [0.62, -0.7]), expected) < 0.02
-    sketch = Propagator.of(config, sketch_surrogate(config))
-    assert apart(fields(config, sketch, [0, 0]), solved(config, {})) < 2e-3
-    assert apart(fields(config, sketch, [0.62, -0.7]), expected) < 0.2 < apart(solved(config, {}), expected) / 4
+    assert apart(fields(config, Propagator.of(config, surrogate), [0, 0]), solved(config, {})) < 2e-3
 
 
 @pytest.mark.parametrize(("column", "step"), list(enumerate([0.002, 5e-5, 0.05, 1e-4, 0.002, 0.002])))
@@ -160,7 +161,7 @@ def test_perturbation_theory_matches_the_solver():
 def test_a_moving_sources_phases_follow_the_solvers_group_speeds():
     config = make_config(signal={"frequencies_hz": [200]})
     nominal = Propagator.of(config, solve_waveguide(config))
-    found = with_changes(nominal, config, {"speed": Change(outward_m_s=1)}).waveguide.wavenumbers[1, 0, :8].real
+    found = with_changes(nominal, config, {"speed": Change(outward_m_s=1)}).waveguide.horizontal.table[0, 1, 0, :8].real
     low, high = (kraken.solve(config.ocean, hz, np.ones(1)).wavenumbers[:8].real for hz in (199.9, 200.1))
     expected = -(low + high) / 2 * (high - low) / (2 * np.pi * 0.2)
     assert found == pytest.approx(expected - expected[0], rel=0.15)  # the seabed is only approximated

@@ -19,7 +19,7 @@ from hcaloc_py.frontend.inputs import open_recordings
 from hcaloc_py.inference import chances
 from hcaloc_py.inference.estimates import Estimates, Status
 from hcaloc_py.inference.verdict import covering_errors, judge
-from hcaloc_py.propagation.tabulate import sketch_surrogate, solve_waveguide
+from hcaloc_py.propagation.tabulate import fit_surrogate, solve_waveguide
 from hcaloc_py.simulation.scenario import complex_normal
 from hcaloc_py.simulation.simulate import Simulator
 from hcaloc_py.simulation.tracks import make_tracks
@@ -150,7 +150,7 @@ def test_random_sites_keep_the_promise():
     total = {}
     for index in (1, 2, 3, 24, 29):
         config = Config.model_validate(random_site(1, index))
-        system = system_of(Model("focalized", config, sketch_surrogate(config)))
+        system = system_of(Model("focalized", config, fit_surrogate(config)))
         for (_, trial), counts in run_trials([system], system, 12).items():
             total.setdefault(trial, Counter()).update(counts)
     within, outside, clear = (total[trial] for trial in ("within", "outside", "highest"))

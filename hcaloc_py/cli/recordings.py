@@ -43,7 +43,7 @@ def model_options(command: Callable) -> Callable:
         [
             click.option("--model", type=any_path, metavar="DIR", help="A model directory: exp/NAME/SYSTEM."),
             click.option("--config", type=any_path, metavar="FILE", help="A config, in the place of a model."),
-            click.option("--system", metavar="NAME", help="With --config: mfp (the default) or focalized."),
+            click.option("--system", metavar="NAME", help="With --config: focalized (the default) or mfp."),
             click.option(
                 "--channels",
                 callback=_channel_list,
@@ -77,7 +77,7 @@ def _open_model(model: Path | None, config: Path | None, system: str | None, **s
                 f"{model} is a model of {opened.system}, not {system}. Give {model.parent / str(system)}."
             )
     elif config and not model:
-        opened = api.model_from_config(config, system or "mfp")
+        opened = api.model_from_config(config, system or "focalized", progress=True)
     else:
         raise click.UsageError("Give either --model DIR or --config FILE.")
     return api.configured(opened, **settings)

@@ -10,13 +10,16 @@ from hcaloc_py.config.array import HydrophoneArray
 from hcaloc_py.config.geometry import SOUND_M_S, ArrayShape
 from hcaloc_py.config.ocean import Ocean
 from hcaloc_py.config.section import Section
-from hcaloc_py.config.uncertainty import Uncertainty
+from hcaloc_py.config.uncertainty import SIGMAS, Uncertainty
 
 MAX_FREQUENCIES = 256
 MAX_WAVELENGTHS_DEEP = 400  # about twice as many modes
 MAX_WAVELENGTHS_ACROSS = 2000
 MAX_TRACK_BYTES = 2e9
 MAX_SEARCH_VALUES = 1e7  # cells times modes
+# As shares of the water depth: a seabed this even under the array turns no mode by a tenth of a radian across the
+# paper's ring, and a sensor may lie this far under a chart's, which is smoothed over its cells.
+_LEVEL_SEABED, _CHART_SLACK = 0.005, 0.05
 
 
 def _rising(limits: tuple[float, float]) -> tuple[float, float]:
@@ -203,11 +206,64 @@ class Site(Section):
     def top_speed_m_s(self) -> float:
         return self.source.max_speed_m_s
 
+    def half_widths(self) -> dict[str, float]:
+        """The unknowns of the ocean and of the array's lean, in the order that every array of them uses."""
+        return self.uncertainty.half_widths(self.ocean, self.array)
+
+    @property
+    def sensor_depths_m(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each sensor's depth and that of its water: (sensor,), or (1,) if all are alike."""
+        depths_m, home_m = self.array.depths_m(self.ocean.water_depth_m), self.ocean.water_depth_m
+        if not self.ocean.bathymetry:
+            return depths_m, np.full(len(depths_m), home_m)
+        floors_m = self._charted_floors_m()
+        if not (self.array.positions or self.array.depth_m):
+            depths_m = floors_m
+        floors_m = np.maximum(floors_m, depths_m)  # a sensor's own depth is better known than the chart
+        if abs(floors_m / home_m - 1).max() < _LEVEL_SEABED:
+            on_seabed = (floors_m - depths_m).max() < 2 * _LEVEL_SEABED * home_m
+            depths_m = np.array([home_m]) if on_seabed else np.minimum(depths_m, home_m)
+            return depths_m, np.full(len(depths_m), home_m)
+        return np.broadcast_to(depths_m, floors_m.shape), floors_m
+
+    def _charted_floors_m(self) -> np.ndarray:
+        """Under each sensor. The chart is shifted to meet the water depth at the centre."""
+        assert self.ocean.bathymetry
+        charted_m = self.ocean.bathymetry.surface.at(*np.vstack([[0, 0], self.array.offsets_m]).T)[0]
+        return self.ocean.water_depth_m + charted_m[1:] - charted_m[0]
+
+    @model_validator(mode="after")
+    def _check_spreads(self) -> Self:
+        spread, layers = self.uncertainty, self.ocean.sediment
+        require(
+            not spread.sediment_thickness_m
+            or (bool(layers) and spread.sediment_thickness_m < 0.9 * layers[0].thickness_m),
+            "uncertainty.sediment_thickness_m: it must be under 0.9 of the thickness of the first ocean.sediment",
+        )
+        require(
+            not spread.array_tilt_deg or self.array.upright,
+            "uncertainty.array_tilt_deg: it is for a line within 30 degrees of the vertical. For this array, give "
+            "sensor_position_m",
+        )
+        require(
+            spread.slope_m_per_km * self.source.range_km[1] < 0.75 * self.ocean.water_depth_m,
+            "uncertainty.slope_m_per_km: the seabed would rise by over three quarters of the water depth within "
+            "source.range_km. Lower it, or give a chart as ocean.bathymetry",
+        )
+        return self
+
     @model_validator(mode="after")
     def _check_geometry(self) -> Self:
         ocean, spread, source = self.ocean, self.uncertainty, self.source
-        shallowest_m = ocean.water_depth_m - spread.water_depth_m
-        sensors_m = self.array.depths_m(ocean.water_depth_m)
+        shallowest_m, sensors_m = ocean.water_depth_m - spread.water_depth_m, self.array.depths_m(ocean.water_depth_m)
+        buried_m = sensors_m - ocean.water_depth_m
+        if chart := ocean.bathymetry:
+            shallowest_m += np.nanmax(chart.surface.depths_m) - chart.surface.at(np.zeros(1), np.zeros(1))[0][0]
+            floors_m = self._charted_floors_m()
+            require(floors_m.min() > ocean.water_depth_m / 4, "ocean.bathymetry: the array reaches the shore")
+            slack_m = SIGMAS * spread.chart_m + _CHART_SLACK * ocean.water_depth_m
+            buried_m = (sensors_m - floors_m - slack_m) * bool(self.array.positions or self.array.depth_m)
+            sensors_m = np.broadcast_to(sensors_m, floors_m.shape)
         radius_m = np.hypot(*self.array.offsets_m.T).max()
         array_key = "array.positions" if self.array.positions else "array.depth_m"
         off_seabed = sensors_m[sensors_m < ocean.water_depth_m - 1]
@@ -217,8 +273,9 @@ class Site(Section):
             "(ocean.water_depth_m less its uncertainty)",
         )
         require(
-            sensors_m.max() <= ocean.water_depth_m,
-            f"{array_key}: a sensor at {sensors_m.max():g} m is below the seabed at {ocean.water_depth_m:g} m",
+            buried_m.max() <= 0,
+            f"{array_key}: a sensor at {sensors_m[buried_m.argmax()]:g} m is below the seabed"
+            + (" of ocean.bathymetry" if chart else f" at {ocean.water_depth_m:g} m"),
         )
         require(
             off_seabed.min(initial=np.inf) > spread.array_depth_m,

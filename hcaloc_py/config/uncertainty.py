@@ -59,8 +59,13 @@ class Uncertainty(Section):
         unnamed = () if self.known else defaults.keys() - self.model_fields_set
         return self.model_copy(update={name: float(f"{defaults[name]:.2g}") for name in unnamed})
 
-    def half_widths(self) -> dict[str, float]:
-        return {name: width for name, width in list(self)[:10] if width and not name.startswith("sensor_")}
+    def half_widths(self, ocean: Ocean, array: HydrophoneArray) -> dict[str, float]:
+        widths = {name: width for name, width in self if width and name != "known" and not name.startswith("sensor_")}
+        if CHART in widths:
+            widths[CHART] *= SIGMAS
+        if TILT in widths:  # a moored line stands upright at its anchor, and leans by twice its mean at its top
+            widths[BOW] = np.ptp(array.depths_m(ocean.water_depth_m)) * np.radians(widths[TILT]) / 4
+        return widths | {f"{EOF}{number + 1}": SIGMAS for number in range(len(ocean.sound_speed_eofs))}
 
 
 def is_gaussian(name: str) -> bool:

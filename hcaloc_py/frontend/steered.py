@@ -8,10 +8,12 @@ from hcaloc_py.frontend.windows import Windows
 from hcaloc_py.numerics import TINY, hermitian
 from hcaloc_py.observation import CONTEXT
 from hcaloc_py.propagation.field import along_and_across
+from hcaloc_py.propagation.geometry import DEPTH_FACTOR, Geometry
 
 _FRAMES_AT_ONCE = 32
 _MAX_BEAMS = 12
 _WEAK_BEAM_SHARE = 0.01
+_RELIEF_RANGES, _RELIEF_SCALE = 4, 10  # a tenth of the water depth is then as large as the other features
 
 
 def _beam_powers(steering: Steering) -> np.ndarray:
@@ -54,7 +56,18 @@ def feature_rows(
     view = np.column_stack([np.sin(angle), np.cos(angle)]) * (not steering.isotropic)
     zone = np.log(range_km / np.median(steering.zones_km))
     parts = [packed[:, used], (8 * derivatives / total).reshape(len(packed), -1), view, zone[:, None]]
+    if steering.geometry.site.ocean.bathymetry:
+        parts.append(_relief(steering.geometry, azimuth_deg))
     return np.concatenate(parts, axis=1, dtype=np.float32)
+
+
+def _relief(geometry: Geometry, azimuth_deg: np.ndarray) -> np.ndarray:
+    """(point, 2 x range): at a few ranges along each bearing, the path's mean water depth and that at its end."""
+    ranges_km, home_m = np.linspace(*geometry.site.source.range_km, _RELIEF_RANGES), geometry.site.ocean.water_depth_m
+    floors_m = geometry.floors_m(np.stack(np.meshgrid(azimuth_deg, ranges_km, indexing="ij"), axis=2).reshape(-1, 2))
+    floors_m = floors_m.clip(home_m / DEPTH_FACTOR)
+    depths_m = np.column_stack([geometry.effective_depths_m(floors_m), floors_m[:, -1]])
+    return _RELIEF_SCALE * np.log(depths_m / home_m).reshape(len(azimuth_deg), -1)
 
 
 def steered_features(steering: Steering, values: np.ndarray, bearings: Bearings) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 from hcaloc_py.config.schema import Site
 from hcaloc_py.numerics import hermitian, phasor
 from hcaloc_py.propagation.field import along_and_across
+from hcaloc_py.propagation.geometry import Geometry
 from hcaloc_py.propagation.waveguide import Waveguide
 
 _NEGLECTED_MODE_POWER = 1e-3
@@ -19,10 +20,10 @@ class Steering:
     """All in the nominal ocean. `radius_m` is zero for a vertical array, which has no bearing."""
 
     def __init__(self, site: Site, waveguide: Waveguide) -> None:
-        self.offsets_m = site.array.offsets_m
+        self.offsets_m, self.geometry = site.array.offsets_m, Geometry(site)
         near_km, far_km = site.source.range_km
         self.waveguide = waveguide.nominal().audible(site.source, _NEGLECTED_MODE_POWER)
-        self.wavenumbers = self.waveguide.wavenumbers[0].real.astype(np.float32)
+        self.wavenumbers = self.waveguide.wavenumbers.real.astype(np.float32)
         self.mode_powers = self.waveguide.mode_powers(site.source)
         self.shape = site.array_shape
         self.radius_m = 0.0 if self.shape.vertical else float(np.hypot(*self.offsets_m.T).max())
@@ -45,16 +46,19 @@ class Steering:
         """This many bearings hold all the detail of a beam pattern, which has 2kR harmonics."""
         return 2 * int(np.ceil(2 * self.top_wavenumber * self.radius_m)) + 16 if self.radius_m else 1
 
-    def mode_beams(self, azimuth_deg: np.ndarray, range_km: np.ndarray, doppler: float = 0.0) -> np.ndarray:
+    def mode_beams(
+        self, azimuth_deg: np.ndarray, range_km: np.ndarray, doppler: float = 0.0, nearer_m: np.ndarray | float = 0.0
+    ) -> np.ndarray:
         """(point, frequency, mode, sensor): the conjugate of each mode's wavefront across the array."""
         along, across = along_and_across(self.offsets_m, azimuth_deg)
         range_m = 1000 * range_km[:, None]
-        extra_m = (np.hypot(range_m - along, across) - range_m) * (1 + doppler)
+        extra_m = (np.hypot(range_m - along - nearer_m, across) - range_m) * (1 + doppler)
         extra_m = extra_m.astype(np.float32)[:, None]
-        shapes = self.waveguide.receiver_shapes[0]
+        shapes, uneven = self.waveguide.receiver_shapes, self.waveguide.uneven
         beams = np.zeros((len(extra_m), *shapes.shape[:2], len(self.offsets_m)), np.complex64)
         for f, modes in enumerate(self.waveguide.mode_counts):
-            beams[:, f, :modes] = phasor(self.wavenumbers[f, :modes, None] * extra_m) * shapes[f, :modes]
+            k = self.wavenumbers[f, :modes, None] + (0 if uneven is None else uneven[:, f, :modes].T.real)
+            beams[:, f, :modes] = phasor(k * extra_m) * shapes[f, :modes].conj()
         return beams
 
     def _wavefronts(self, azimuth_deg: float) -> np.ndarray:

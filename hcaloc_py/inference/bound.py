@@ -8,20 +8,22 @@ from hcaloc_py.inference.fit import covariance_of
 from hcaloc_py.inference.likelihood import Subspace, real_products, turn_information
 from hcaloc_py.numerics import power
 from hcaloc_py.observation import CONTEXT
+from hcaloc_py.propagation.family import prior_sigmas
 from hcaloc_py.propagation.field import POSITION, Propagator, Sources, at_snr
 
 
 def bound(site: Site, propagator: Propagator, positions: np.ndarray, ocean: np.ndarray) -> np.ndarray:
     """(frame, 3): the least standard deviations that the five frames round each of a track's positions allow.
 
-    Unknown are the position, the uncertain ocean parameters (with the variance of their uniform prior), and each
+    Unknown are the position, the uncertain ocean parameters (with the variance of their prior), and each
     tone's level and noise. The velocity and the sensors count as known.
     """
     frames, signal = len(positions), site.signal
     sources = Sources(positions[:, None], np.tile(ocean, (frames, 1)), np.zeros(frames))
     field = propagator.replicas_and_jacobian(sources, signal.tones_hz)[:, None]
     snr = power(at_snr(field[:, 0, 0], signal.bin_snr))[..., None]
-    widths = dict(zip(POSITION, np.ptp(site.source.limits, axis=0))) | dict.fromkeys(propagator.ocean_names, 2)
+    names = propagator.ocean_names
+    widths = dict(zip((*POSITION, *names), (*np.ptp(site.source.limits, axis=0), *12**0.5 * prior_sigmas(names))))
     rows = [propagator.names.index(name) for name in widths]
     jacobian = Subspace.of(field).jacobian(field, turn_information(snr))[:, rows]
 

@@ -10,6 +10,7 @@ import numpy as np
 from hcaloc_py.config.geometry import SOUND_M_S
 from hcaloc_py.config.schema import Site
 from hcaloc_py.frontend.windows import Windows
+from hcaloc_py.propagation.family import prior_sigmas
 from hcaloc_py.propagation.field import DOPPLER, POSITION
 
 VELOCITY = ("across_m_s", "outward_m_s", "downward_m_s")  # across the bearing is clockwise
@@ -20,7 +21,7 @@ CLOCK_SPREAD = 5e-5  # the tolerance of a recorder's crystal
 BEYOND_RANGE = (0.3, 2.5)  # how far outside its limits a source is followed, as factors on them
 _BEYOND_SPEED = 2
 _BEYOND_OCEAN = 1.1  # a polynomial surrogate holds only a little beyond its family
-_OCEAN_SPREAD = 0.7  # gives the prior, at its centre, the precision of a uniform spread over [-1, 1]
+_STUDENT_SPREAD = 1.2  # gives the prior, at its centre, the precision of a Gaussian of unit variance
 FIXED = 1e-9  # the spread of what is known
 _PRIOR_FREEDOM = 3  # the heaviest tails that leave Student's t a variance
 _FLAT = 1e-6  # the precision of a flat prior, which keeps a position that the data cannot tell from running off
@@ -151,7 +152,7 @@ def source_blocks(site: Site, deepest_m: float, source: int = 0) -> tuple[Block,
 
 
 def ocean_block(names: Sequence[str]) -> Block:
-    return Block("ocean", tuple(names), Scope.TRACK, _OCEAN_SPREAD, _BEYOND_OCEAN)
+    return Block("ocean", tuple(names), Scope.TRACK, _STUDENT_SPREAD * prior_sigmas(names), _BEYOND_OCEAN)
 
 
 def delay_block(site: Site) -> Block:

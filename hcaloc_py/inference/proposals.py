@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
+from hcaloc_py.config.geometry import wrapped
 from hcaloc_py.config.schema import Site
 from hcaloc_py.frontend.bearing import Bearings
 from hcaloc_py.frontend.scene import Scene
@@ -13,12 +15,14 @@ from hcaloc_py.frontend.steering import Steering
 from hcaloc_py.frontend.windows import frames_held, line_rates
 from hcaloc_py.inference.parameters import BEYOND_RANGE, VELOCITY
 from hcaloc_py.inference.search import Grid, Search
+from hcaloc_py.propagation.family import from_uniform
 from hcaloc_py.propagation.field import DOPPLER, POSITION, Propagator
 
 _LOWEST_SHARE = 0.6  # of the highest peak. One that fits still worse could not be `ok`
 _MOST_PEAKS = 64  # of a window, from one proposal
 _OCEANS_ELSEWHERE = 3  # searched at each other bearing, of which there may be dozens
 _OFF_AXIS_DEG = 2
+_RADIAL_DEG = 2  # over a chart, bearings within this share a search
 _MOST_LINES = 24
 _EVERY_BEARING_VALUES = 1e8  # of surfaces, for one frame: a few tenths of a second
 _BLOCK_CELLS = 2**21
@@ -65,32 +69,35 @@ class Starts:
         return 1 - (top - self.height) / np.maximum(top, 1e-9)
 
 
+class Layout(NamedTuple):
+    """What a grid depends on."""
+
+    length: int = 1  # of a window, in frames
+    step_s: float = 0.0
+    wide: bool = False
+
+
 class Searcher:
     """Searches in `oceans` of the propagator's family, the first of which is the nominal one."""
 
     def __init__(self, site: Site, propagator: Propagator, steering: Steering, oceans: int) -> None:
         self.site, self.propagator, self.steering = site, propagator, steering
         self.ocean_count = oceans if propagator.ocean_names else 1
-        self._cached = cache(self._search)
+        self._grid = cache(self._covering)
+        self._search = lru_cache(2 * self.ocean_count + 8)(self._new_search)
 
     @cached_property
-    def _spread_oceans(self) -> np.ndarray:
-        from scipy.stats import qmc  # slow to import, and seldom needed after a network
+    def _oceans(self) -> np.ndarray:
+        """The nominal one, and others on Roberts's additive sequence, which spreads evenly in any dimension."""
+        names = self.propagator.ocean_names
+        ratio = np.roots([1, *[0] * (len(names) - 1), -1, -1]).real.max()
+        steps = np.arange(self.ocean_count)[:, None] * ratio ** -np.arange(1.0, len(names) + 1)
+        return from_uniform(names, 2 * ((steps + 0.5) % 1) - 1)
 
-        halton = qmc.Halton(len(self.propagator.ocean_names), seed=0, optimization="random-cd")
-        return 2 * halton.random(self.ocean_count - 1) - 1
-
-    def _ocean(self, index: int) -> np.ndarray:
-        return self._spread_oceans[index - 1] if index else np.zeros(len(self.propagator.ocean_names))
-
-    def searches(self, length: int, step_s: float, wide: bool = False, oceans: int | None = None) -> list[Search]:
-        """For the first `oceans`. A wide one looks beyond the source's limits, in the nominal ocean alone."""
-        return [self._cached(length, step_s, wide, index) for index in range(self.ocean_count)[: 1 if wide else oceans]]
-
-    def _search(self, length: int, step_s: float, wide: bool, ocean: int) -> Search:
-        source, family = self.site.source, self.propagator.waveguide
+    def _covering(self, length: int, step_s: float, wide: bool) -> Grid:
+        source = self.site.source
         inner = np.array([source.range_km, source.depth_m])
-        outer = np.array([inner[0] * BEYOND_RANGE, (source.depth_m[0] / 4, family.max_depth_m)])
+        outer = np.array([inner[0] * BEYOND_RANGE, (source.depth_m[0] / 4, self.propagator.waveguide.max_depth_m)])
 
         def grid(reach: float) -> Grid:
             range_km, depth_m = inner + reach * (outer - inner)
@@ -100,19 +107,30 @@ class Searcher:
         if wide:
             most = max(_WIDE_CELLS, 2 * chosen.cells)
             chosen = next((each for each in map(grid, 0.5 ** np.arange(12)) if each.cells <= most), chosen)
-        return Search(self.steering, family.in_ocean(self._ocean(ocean)), chosen)
+        return chosen
+
+    def _new_search(self, layout: Layout, ocean: int, azimuth_deg: float) -> Search:
+        return Search(self.steering, self.propagator, self._oceans[ocean], self._grid(*layout), azimuth_deg)
+
+    def searches(self, layout: Layout, azimuth_deg: float, oceans: int | None = None) -> Iterator[Search]:
+        """For the first `oceans`. A wide one looks beyond the source's limits, in the nominal ocean alone."""
+        radial_deg = round(azimuth_deg / _RADIAL_DEG) * _RADIAL_DEG % 360 if self.site.ocean.bathymetry else 0
+        return (
+            self._search(layout, index, radial_deg) for index in range(self.ocean_count)[: 1 if layout.wide else oceans]
+        )
 
     def ambiguity(self, scene: Scene) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Ranges in km, depths in m and the first frame's (depth, range) surface, in the nominal ocean."""
-        search, (azimuth_deg, _, zone_km) = self.searches(1, 0, oceans=1)[0], (part[:1] for part in scene.bearings)
+        azimuth_deg, _, zone_km = (part[:1] for part in scene.bearings)
+        search = next(self.searches(Layout(), azimuth_deg[0]))
         modal = self.steering.mode_beams(azimuth_deg, zone_km) @ scene.columns[:1]
         surface = search.surfaces(modal, azimuth_deg, scene.observation.live, scene.sharp)[0]
         return search.grid.ranges_km, search.grid.depths_m, surface
 
     def at_best_bearing(self, scene: Scene, rows: np.ndarray, wide: bool = False, oceans: int | None = None) -> Starts:
-        searches = self.searches(scene.windows.length, scene.observation.step_s, wide, oceans)
-        blocks = _consecutive(rows, max(scene.windows.length, min(64, _BLOCK_CELLS // searches[0].grid.cells)))
-        return Starts.joined([self._along(scene, block, scene.bearings, searches) for block in blocks])
+        layout = Layout(scene.windows.length, scene.observation.step_s, wide)
+        blocks = _consecutive(rows, max(scene.windows.length, min(64, _BLOCK_CELLS // self._grid(*layout).cells)))
+        return Starts.joined([self._along(scene, block, scene.bearings, layout, oceans) for block in blocks])
 
     def at_other_bearings(self, scene: Scene, rows: np.ndarray) -> Starts:
         """Those of the scan's other high cells."""
@@ -123,7 +141,7 @@ class Searcher:
         steering, live = self.steering, scene.observation.live
         count = int(2 * np.pi * steering.top_wavenumber * steering.radius_m / _STEP_RADIANS)
         azimuths, zones = (part.ravel() for part in np.meshgrid(np.linspace(0, 360, count, False), steering.zones_km))
-        search = self.searches(1, 0, oceans=1)[0]
+        search = next(self.searches(Layout(), scene.bearings.azimuth_deg[rows[0]]))
         if (
             steering.ring_like
             or not 0 < len(azimuths) * search.grid.cells * scene.columns[0, :, 0].size <= _EVERY_BEARING_VALUES
@@ -145,13 +163,13 @@ class Searcher:
 
     def _at_bearings(self, scene: Scene, rows: np.ndarray, lines: Callable[[int], np.ndarray]) -> Starts:
         """Neighbouring windows share the `lines` through their middle frame: each a bearing, its rate and a zone."""
-        searches = self.searches(scene.windows.length, scene.observation.step_s, oceans=_OCEANS_ELSEWHERE)
+        layout = Layout(scene.windows.length, scene.observation.step_s)
         parts, frames = [Starts.none()], np.arange(len(scene.columns))
         for block in _consecutive(rows, scene.windows.length):
             middle = block[len(block) // 2] + scene.observation.span // 2
             for azimuth_deg, rate_deg, zone_km in lines(middle):
                 line = Bearings(*np.broadcast_arrays(azimuth_deg + rate_deg * (frames - middle), rate_deg, zone_km))
-                parts.append(self._along(scene, block, line, searches))
+                parts.append(self._along(scene, block, line, layout, _OCEANS_ELSEWHERE))
         return _highest(Starts.joined(parts))
 
     def _dopplers(self, scene: Scene, frames: slice) -> np.ndarray:
@@ -161,10 +179,14 @@ class Searcher:
         steps = int(abs(shift) * self.steering.top_wavenumber * self.steering.radius_m / _STEP_RADIANS + 0.5)
         return np.linspace(shift, 0, steps + 1)
 
-    def _along(self, scene: Scene, rows: np.ndarray, bearings: Bearings, searches: list[Search]) -> Starts:
+    def _along(self, scene: Scene, rows: np.ndarray, bearings: Bearings, layout: Layout, oceans: int | None) -> Starts:
         windows, observation = scene.windows.select(rows), scene.observation
         frames, live = frames_held(windows), observation.live
         azimuth_deg, rate_deg = bearings.of_windows(rows, observation.span)
+        if self.site.ocean.bathymetry and np.ptp(wrapped(azimuth_deg - azimuth_deg[0])) > 2 * _RADIAL_DEG:
+            return Starts.joined(
+                [self._along(scene, half, bearings, layout, oceans) for half in np.array_split(rows, 2)]
+            )
         if (axis_deg := self.steering.shape.axis_deg) is not None:
             # End-fire is a stationary point of a line's likelihood, which a fit could not leave.
             azimuth_deg = azimuth_deg + _OFF_AXIS_DEG * (
@@ -173,15 +195,18 @@ class Searcher:
         noise = windows.present.sum(axis=1) * scene.columns.shape[1] / live.sum()
         parts = []
         for doppler in self._dopplers(scene, frames):
-            beams = self.steering.mode_beams(bearings.azimuth_deg[frames], bearings.range_km[frames], doppler)
-            modal = beams @ scene.columns[frames]
-            for ocean, search in enumerate(searches):
+            modal = None
+            for search in self.searches(layout, azimuth_deg[len(rows) // 2], oceans):
+                if modal is None or search.nearer_m.any():
+                    where = bearings.azimuth_deg[frames], bearings.range_km[frames]
+                    modal = self.steering.mode_beams(*where, doppler, search.nearer_m) @ scene.columns[frames]
                 surfaces = search.surfaces(modal, bearings.azimuth_deg[frames], live, scene.sharp)
                 window, height, range_km, depth_m, step_m = search.maxima(surfaces, windows, noise, _LOWEST_SHARE)
+                range_km = self.propagator.geometry.like_range_km(search.azimuth_deg, range_km, azimuth_deg[window])
                 across_m = np.radians(rate_deg[window]) * 1000 * range_km
                 values = dict(zip(POSITION, (azimuth_deg[window], range_km, depth_m)))
                 values |= dict(zip(VELOCITY, np.array([across_m, step_m]) / observation.step_s))
-                same = {DOPPLER: doppler} | dict(zip(self.propagator.ocean_names, self._ocean(ocean)))
+                same = {DOPPLER: doppler} | dict(zip(self.propagator.ocean_names, search.ocean))
                 values |= {name: np.full(len(window), value) for name, value in same.items()}
                 parts.append(Starts(rows[window], height, values))
         return _highest(Starts.joined(parts))

@@ -2,18 +2,20 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from hcaloc_py.frontend.steering import Steering
 from hcaloc_py.frontend.windows import Windows, line_rates, padded_frames, sum_along_lines
-from hcaloc_py.numerics import TINY, phasor, vertex
-from hcaloc_py.propagation.waveguide import Waveguide
+from hcaloc_py.numerics import TINY, phasor, power, vertex
+from hcaloc_py.propagation.field import Propagator
 
 _CELL_RADIANS = 0.55  # RMS change of the modes' relative phases from one cell to the next
 GRID_LOSS = 2 * (_CELL_RADIANS / 2) ** 2  # the most of a peak's height that is lost between cells
 _NORM_STEP_DEG = 3
+_STRETCH_CELLS, _MOST_STRETCHES = 1.0, 16  # the change of water depth in a stretch moves a shape by so many cells
 _VALUES_AT_ONCE = 2**18  # of one frequency's surfaces, to stay in the cache
 
 
@@ -35,9 +37,9 @@ class Grid:
     ) -> "Grid":
         """Cells for a source that moves up to `step_m` a frame, for `reach` frames each way."""
         guide, shares = steering.waveguide, steering.mode_powers
-        k = guide.wavenumbers[0].real
+        k = guide.wavenumbers.real
         spread = np.sqrt(np.sum(shares * (k - np.sum(shares * k, axis=1, keepdims=True)) ** 2, axis=1))
-        shapes = guide.source_shapes[:, 0]
+        shapes = guide.source_shapes
         vertical = np.sum(np.diff(shapes, axis=0) ** 2, axis=0) / (np.sum(shapes**2, axis=0) + TINY)
         vertical = np.sqrt(np.sum(shares * vertical, axis=1)) / guide.depth_step_m
 
@@ -71,32 +73,49 @@ class Maxima(NamedTuple):
 
 
 class Search:
-    """Ambiguity surfaces in one ocean. A replica is a vector of mode amplitudes, so bearing costs nothing."""
+    """Ambiguity surfaces in one ocean, along one radial. A replica is a vector of mode amplitudes."""
 
-    def __init__(self, steering: Steering, waveguide: Waveguide, grid: Grid) -> None:
-        self.steering, self.grid = steering, grid
-        shapes = waveguide.nominal_shapes(grid.depths_m)
+    def __init__(
+        self, steering: Steering, propagator: Propagator, ocean: np.ndarray, grid: Grid, azimuth_deg: float = 0
+    ) -> None:
+        self.steering, self.grid, self.ocean, self.azimuth_deg = steering, grid, ocean, azimuth_deg
+        self.nearer_m = propagator.geometry.nearer_m(propagator.ocean_names, ocean[None])
+        guide, ranges_km = propagator.waveguide, grid.ranges_km
+        path = propagator.path(np.stack(np.broadcast_arrays(azimuth_deg, ranges_km), axis=1)[None], ocean[None])
+        # Modes keep their shapes through a stretch of range in which the water depth changes little.
+        floors_m = path.floor_m[0] if guide.levels.size > 1 else np.ones(len(ranges_km))
+        stretch = np.cumsum(abs(np.diff(np.log(floors_m.clip(1)), prepend=np.log(floors_m[0].clip(1)))))
+        parts = np.ceil(stretch[-1] * len(grid.depths_m) * grid.depths_m[-1] / np.ptp(grid.depths_m) / _STRETCH_CELLS)
+        stretch = np.minimum(stretch / (stretch[-1] + 1e-9) * min(parts, _MOST_STRETCHES), _MOST_STRETCHES).astype(int)
+        edges = np.flatnonzero(np.diff(stretch, prepend=-1, append=-1))
+        self._stretches = [slice(*pair) for pair in pairwise(edges)]
+        depths_m, middle_m = np.meshgrid(grid.depths_m, [floors_m[cells].mean() for cells in self._stretches])
+        shapes = guide.shapes_at(depths_m.reshape(1, -1), middle_m.reshape(1, -1), ocean[None]).values
+        shapes = shapes.reshape(*depths_m.shape, *shapes.shape[3:])
+        receivers = propagator.receiver_shapes(ocean[None])[0]
         self._shapes, self._travel = [], []
         for f, modes in enumerate(steering.waveguide.mode_counts):
-            k = waveguide.wavenumbers[0, f, :modes, None]
+            k = path.mean[0, :, 0, f, :modes].T
             # Beams hold the nominal receiver shapes, so an amplitude takes the part that lies along them.
-            nominal, true = (guide.receiver_shapes[0, f, :modes] for guide in (steering.waveguide, waveguide))
-            overlap = np.sum(nominal * true, axis=1) / (np.sum(nominal**2, axis=1) + TINY)
-            exponent = 1000j * (k - k.real[0] - 1j * k.imag.max()).conj() * grid.ranges_km
-            self._travel.append((phasor(exponent.imag) * np.exp(exponent.real) / np.sqrt(k.real)).astype(np.complex64))
-            self._shapes.append(shapes[:, f, :modes] * overlap.clip(-3, 3))
+            nominal = steering.waveguide.receiver_shapes[f, :modes]
+            overlap = np.vecdot(nominal, receivers[f, :modes]).real / (power(nominal) + TINY)
+            exponent = 1000j * (k - k.real[0] - 1j * k.imag.max(axis=0)).conj() * ranges_km
+            self._travel.append(phasor(exponent.imag, np.exp(exponent.real) / np.sqrt(k.real.clip(1e-3))))
+            self._shapes.append((shapes[:, :, f, :modes] * overlap.clip(-3, 3)).conj())
         self._weights = lru_cache(max(2, 2**22 // (grid.cells * len(self._travel))))(self._inverse_norms)
 
     def _power(self, f: int, modal: np.ndarray) -> np.ndarray:
         """(frame, depth, range): the squared outputs of unscaled replicas, summed over (frame, mode, column)."""
-        shapes, travel = self._shapes[f], self._travel[f]
+        travel, depths = self._travel[f], len(self.grid.depths_m)
         total = None
         for column in np.moveaxis(modal[:, : len(travel)], 2, 0):
-            outputs = ((column[:, None] * shapes).reshape(-1, len(travel)) @ travel).view(np.float32)
-            np.square(outputs, out=outputs)
+            outputs = np.empty((len(modal) * depths, travel.shape[1]), np.complex64)
+            for cells, shapes in zip(self._stretches, self._shapes[f]):
+                np.matmul((column[:, None] * shapes).reshape(len(outputs), -1), travel[:, cells], out=outputs[:, cells])
+            outputs = np.square(outputs.view(np.float32), out=outputs.view(np.float32))
             total = outputs if total is None else np.add(total, outputs, out=total)
         assert total is not None
-        return (total[:, ::2] + total[:, 1::2]).reshape(len(modal), len(shapes), -1)
+        return (total[:, ::2] + total[:, 1::2]).reshape(len(modal), depths, -1)
 
     def _inverse_norms(self, azimuth_deg: float, live: tuple[bool, ...]) -> np.ndarray:
         beams = self.steering.mode_beams(np.array([azimuth_deg]), self.steering.zones_km[:1])[0] * live

@@ -1,50 +1,63 @@
 """The family of oceans that a config's uncertainty spans."""
 
-import numpy as np
+from collections.abc import Mapping, Sequence
+from typing import TypeVar
 
-from hcaloc_py.config.array import HydrophoneArray
-from hcaloc_py.config.ocean import Ocean
-from hcaloc_py.propagation.kraken import water_profile
+import numpy as np
+from scipy.special import erf, erfinv
+
+from hcaloc_py.config.ocean import Halfspace, Layer, Ocean
+from hcaloc_py.config.schema import Site
+from hcaloc_py.config.uncertainty import EOF, SIGMAS, is_gaussian
+
+_Medium = TypeVar("_Medium", Layer, Halfspace)
 
 # Share of `upper_speed_m_s` against depth as a fraction of the water depth: 0, 15, 35 and 80 m of 80.
 _UPPER_SPEED_TAPER = ([0, 0.1875, 0.4375, 1], [1, 1, 1 / 3, 0])
 _GAP_KNOTS = 9  # straight lines between these follow the bend to within 2% of it
 
 
-def perturbed(ocean: Ocean, offsets: dict[str, float]) -> Ocean:
-    """The ocean with each named parameter moved by its offset. Sediments move with the seabed."""
+def perturbed(ocean: Ocean, offsets: Mapping[str, float]) -> Ocean:
+    """The ocean at the array, with each named parameter moved by its offset. Sediments move with the seabed."""
     if not offsets:
         return ocean
-    depths, speeds = np.array(water_profile(ocean)).T
+    depths, speeds = np.array(ocean.sound_speed).T
+    for number, eof in enumerate(ocean.sound_speed_eofs, 1):
+        speeds = speeds + offsets.get(f"{EOF}{number}", 0) * np.array(eof)
     knots = np.array(_UPPER_SPEED_TAPER[0]) * ocean.water_depth_m
-    grid = np.union1d(depths.round(6), knots.round(6))
     below = _below_cast(ocean, offsets)
-    grid = np.union1d(grid, below[0].round(6))
+    grid = np.unique(np.concatenate([depths, knots, below[0]]).round(6))
     taper = np.interp(grid, knots, _UPPER_SPEED_TAPER[1])
     speeds = np.interp(grid, depths, speeds) + offsets.get("upper_speed_m_s", 0) * taper + np.interp(grid, *below)
+    # The thermocline moves, and the profile stays pinned at the surface and at the seabed.
+    moved = grid + offsets.get("thermocline_depth_m", 0) * ((grid > 0) & (grid < knots[-1] - 1e-6))
+    kept = (moved == grid) | ((moved > 0) & (moved < knots[-1] - 1e-3))
 
-    water_depth_m = ocean.water_depth_m + offsets.get("water_depth_m", 0)
-    inner = grid[1:-1] + offsets.get("thermocline_depth_m", 0)
-    inside = (inner > 0) & (inner < water_depth_m - 1e-3)
-    profile = [(0.0, speeds[0]), *zip(inner[inside], speeds[1:-1][inside]), (water_depth_m, speeds[-1])]
+    faster, denser = offsets.get("seabed_speed_m_s", 0), offsets.get("seabed_density_g_cm3", 0)
+    lossier = 1 + offsets.get("seabed_attenuation_percent", 0) / 100
 
-    faster = offsets.get("seabed_speed_m_s", 0)
+    def changed(medium: _Medium, **added: float) -> _Medium:
+        values = {key: getattr(medium, key) + more for key, more in (added | {"density_g_cm3": denser}).items()}
+        loss = lossier * medium.attenuation_db_per_wavelength
+        return medium.model_copy(update=values | {"attenuation_db_per_wavelength": loss})
+
+    thicker = offsets.get("sediment_thickness_m", 0)
     sediment = [
-        layer.model_copy(update={key: getattr(layer, key) + faster for key in ("top_speed_m_s", "bottom_speed_m_s")})
-        for layer in ocean.sediment
+        changed(layer, top_speed_m_s=faster, bottom_speed_m_s=faster, thickness_m=thicker * (index == 0))
+        for index, layer in enumerate(ocean.sediment)
     ]
-    halfspace = ocean.halfspace.model_copy(update={"speed_m_s": ocean.halfspace.speed_m_s + faster})
     return ocean.model_copy(
         update={
-            "water_depth_m": water_depth_m,
-            "sound_speed": tuple(profile),
+            "water_depth_m": ocean.water_depth_m + offsets.get("water_depth_m", 0),
+            "sound_speed": tuple(zip(moved[kept].tolist(), speeds[kept].tolist())),
+            "sound_speed_eofs": (),
             "sediment": tuple(sediment),
-            "halfspace": halfspace,
+            "halfspace": changed(ocean.halfspace, speed_m_s=faster),
         }
     )
 
 
-def _below_cast(ocean: Ocean, offsets: dict[str, float]) -> tuple[np.ndarray, np.ndarray]:
+def _below_cast(ocean: Ocean, offsets: Mapping[str, float]) -> tuple[np.ndarray, np.ndarray]:
     """Depths from the profile's end to the seabed, and the change of speed at each.
 
     Stratification weakens with depth, so the change goes by the logarithm of depth. A parabola in that bends it.
@@ -57,9 +70,19 @@ def _below_cast(ocean: Ocean, offsets: dict[str, float]) -> tuple[np.ndarray, np
     return np.geomspace(end_m, ocean.water_depth_m, _GAP_KNOTS), change
 
 
-def sensor_depths_m(ocean: Ocean, array: HydrophoneArray, offsets: dict[str, float]) -> np.ndarray:
-    """Sensor depths in the perturbed ocean. A sensor that the moving seabed can reach moves with it."""
-    nominal = array.depths_m(ocean.water_depth_m)
-    height_m = ocean.water_depth_m - nominal
-    carried = np.clip(2 - height_m, 0, 1)  # wholly up to 1 m above the seabed, and not at all from 2 m
-    return nominal + carried * offsets.get("water_depth_m", 0) + (1 - carried) * offsets.get("array_depth_m", 0)
+def sensor_depths_m(site: Site, offsets: Mapping[str, float]) -> tuple[np.ndarray, np.ndarray]:
+    """Each sensor's depth and its water's in the perturbed ocean. One that the seabed can reach moves with it."""
+    (nominal, floors_m), tide_m = site.sensor_depths_m, offsets.get("water_depth_m", 0)
+    carried = np.clip(2 - (floors_m - nominal), 0, 1)  # wholly up to 1 m above the seabed, and not at all from 2 m
+    return nominal + carried * tide_m + (1 - carried) * offsets.get("array_depth_m", 0), floors_m + tide_m
+
+
+def from_uniform(names: Sequence[str], draws: np.ndarray) -> np.ndarray:
+    """(..., name) scaled parameters, distributed as their priors, from draws that are uniform over [-1, 1]."""
+    gaussian = np.sqrt(2) / SIGMAS * erfinv(draws * erf(SIGMAS / np.sqrt(2)))
+    return np.where([is_gaussian(name) for name in names], gaussian, draws)
+
+
+def prior_sigmas(names: Sequence[str]) -> np.ndarray:
+    """Of the scaled parameters."""
+    return np.where([is_gaussian(name) for name in names], 1 / SIGMAS, 3**-0.5)

@@ -1,6 +1,8 @@
 """The pressure at each sensor as a sum of modes (docs/methods.md, Eq. 1), and its Jacobian."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +10,8 @@ import numpy as np
 from hcaloc_py.config.schema import Site
 from hcaloc_py.errors import HcalocError
 from hcaloc_py.numerics import phasor
-from hcaloc_py.propagation.waveguide import Waveguide, monomials
+from hcaloc_py.propagation.geometry import DEEPENING, LEANING, Geometry
+from hcaloc_py.propagation.waveguide import Waveguide
 
 POSITION = ("azimuth_deg", "range_km", "depth_m")
 DOPPLER = "doppler"
@@ -42,20 +45,32 @@ def along_and_across(offsets_m: np.ndarray, azimuth_deg: np.ndarray) -> tuple[np
     return east * np.sin(angle) + north * np.cos(angle), east * np.cos(angle) - north * np.sin(angle)
 
 
+class Path(NamedTuple):
+    """Wavenumbers are (path, point or 1, row, frequency, mode)."""
+
+    mean: np.ndarray  # along the path, in double precision
+    at_array: np.ndarray
+    by_ocean: np.ndarray  # the mean's derivatives, through the modes
+    by_seabed: np.ndarray | None = None  # and through the water depth, with the rows of Seabed.gradients
+    floor_m: np.ndarray = np.zeros(0)  # (path, point): at the source
+    floor_gradients: np.ndarray = np.zeros(0)  # (path, point, row)
+
+
 @dataclass(frozen=True)
 class Propagator:
-    """Replicas, relative to the free field at 1 m, with each sensor's exact distance."""
+    """Replicas by adiabatic modes, relative to the free field at 1 m, with each sensor's exact distance."""
 
     waveguide: Waveguide
     frequencies_hz: np.ndarray  # of the waveguide's tables
     offsets_m: np.ndarray  # (sensor, 2): east and north of the array centre
+    geometry: Geometry
     ocean_names: tuple[str, ...] = ()  # of the waveguide's parameters
 
     @classmethod
-    def of(cls, site: Site, waveguide: Waveguide) -> "Propagator":
-        """For the site's one ocean, or its whole family."""
-        names = tuple(site.uncertainty.half_widths()) if waveguide.parameter_count else ()
-        return cls(waveguide, site.signal.tones_hz, site.array.offsets_m, names)
+    def of(cls, site: Site, waveguide: Waveguide, offsets: Mapping[str, float] | None = None) -> "Propagator":
+        """For the site's whole family of oceans, or the one that the waveguide was solved in, with these offsets."""
+        names = tuple(site.half_widths()) if waveguide.parameter_count else ()
+        return cls(waveguide, site.signal.tones_hz, site.array.offsets_m, Geometry(site, offsets or {}), names)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -85,42 +100,102 @@ class Propagator:
             chosen._fill(field[block], sources.select(block), ratios, jacobian)
         return field.reshape(-1, *field.shape[2:])
 
+    @cached_property
+    def _changes(self) -> np.ndarray:
+        """(level, term, frequency x mode x 2): the wavenumbers but for their nominal values, so in single precision."""
+        table = self.waveguide.horizontal.table.astype(np.complex64)
+        table[:, 0] = 0
+        return table.reshape(*table.shape[:2], -1).view(np.float32)
+
+    def path(self, positions: np.ndarray, oceans: np.ndarray, jacobian: bool = False) -> Path:
+        """The wavenumbers on the way to (path, point, 2 or 3) positions, in (path, parameter) oceans."""
+        guide, changes = self.waveguide, self._changes
+        terms, modes = guide.horizontal.terms(oceans, jacobian), guide.wavenumbers.shape
+
+        def unpacked(table: np.ndarray) -> np.ndarray:
+            return table.view(np.result_type(table, np.complex64)).reshape(*table.shape[:-1], *modes)
+
+        nominal = np.ascontiguousarray(guide.horizontal.nominal).reshape(len(changes), -1).view(float)
+        k = nominal + (terms[:, 0] @ changes).swapaxes(0, 1)  # at each level
+        k[..., 1::2] = k[..., 1::2].clip(max=0)  # a polynomial may overshoot, but no mode grows
+        if len(changes) == 1:
+            mean = unpacked(k)[:, None]
+            return Path(mean, mean.astype(np.complex64), unpacked(terms[:, 1:] @ changes[0])[:, None])
+
+        seabed = self.geometry.seabed(positions, self.ocean_names, oceans)
+        weights = guide.levels.weights(seabed.floor_m)
+        along, here = seabed.shares @ weights[..., 0, :], weights[:, :1, -2, 0]
+        mean, at_array = (unpacked(each @ k)[:, :, None] for each in (along, here))
+        for each in (mean, at_array):
+            each.imag = each.imag.clip(max=0)
+        path = Path(mean, at_array.astype(np.complex64), mean[:, :, :0], floor_m=seabed.floor_m[..., -1])
+        if not jacobian:
+            return path
+        middle = along[:, along.shape[1] // 2].astype(np.float32) @ changes.reshape(len(changes), -1)
+        by_ocean = unpacked(terms[:, 1:] @ middle.reshape(len(middle), *changes.shape[1:]))[:, None]
+        by_seabed = (seabed.gradients * seabed.shares @ weights[..., 1, :]).astype(np.float32)
+        by_seabed = unpacked(by_seabed @ (k - k[:, guide.levels.home, None]).astype(np.float32)[:, None])
+        return path._replace(by_ocean=by_ocean, by_seabed=by_seabed, floor_gradients=seabed.gradients[..., -1])
+
     def _fill(self, field: np.ndarray, sources: Sources, ratios: np.ndarray, jacobian: bool) -> None:
-        guide, oceans = self.waveguide, self.waveguide.parameter_count
+        guide, names, oceans = self.waveguide, self.ocean_names, sources.oceans
         azimuth_deg, range_km, depth_m = np.moveaxis(sources.positions, 2, 0)
         range_m = 1000 * range_km[..., None]
         along, across = along_and_across(self.offsets_m, azimuth_deg)
+        along = along + self.geometry.nearer_m(names, oceans)[:, None]
         distance_m = np.hypot(range_m - along, across)
         # The phase at the array centre needs double precision. What each sensor adds to it does not.
         extra_m = ((distance_m - range_m) * (1 + sources.doppler[:, None, None])).astype(np.float32)
 
         # Tables are (path, point, row, frequency, mode). Row 0 is a value, and row 1 + p its derivative by ocean p.
-        terms = monomials(guide.exponents, sources.oceans if oceans else np.zeros((1, 0)), jacobian)
-        k = np.tensordot(terms, guide.wavenumbers.view(np.float64), 1).view(np.complex128)[:, None]
-        k[:, :, 0].imag = k[:, :, 0].imag.clip(max=0)  # a polynomial may overshoot, but no mode grows
-        shapes, by_depth = guide.shapes_at(depth_m, terms)
-        travel = _travel(k[:, :, :1], range_m[..., None, None])
-        k = k.astype(np.complex64)
-        weights = shapes * travel
+        path = self.path(sources.positions, oceans, jacobian)
+        shapes = guide.shapes_at(depth_m, path.floor_m, oceans, jacobian)
+        travel = _travel(path.mean, range_m[..., None, None])
+        weights, lead = shapes.values * travel, []
         if jacobian:
-            per_metre = -1j * k * weights[:, :, :1]
-            weights[:, :, 1:] += per_metre[:, :, 1:] * range_m[..., None, None].astype(np.float32)
-            weights = np.concatenate([by_depth * travel, per_metre[:, :, :1], weights], axis=2)
-        sums = self._mode_sums(terms.astype(np.float32), k[:, :, 0] * np.float32(ratios[:, None]), weights, extra_m)
+            turning = -1j * weights[:, :, :1]
+            whole_way = turning * range_m[..., None, None].astype(np.float32)
+            weights[:, :, 1:] += path.by_ocean * whole_way
+            lead = [shapes.by_depth * travel, path.at_array * turning]
+            if path.by_seabed is not None:
+                moved = path.by_seabed * whole_way
+                moved += path.floor_gradients[..., None, None].astype(np.float32) * (shapes.by_floor * travel)
+                moved[:, :, 1:2] += 1000 * (path.mean - path.at_array).astype(np.complex64) * turning
+                lead.append(moved[:, :, :2])
+                for row, name in enumerate(DEEPENING, 2):
+                    if name in names:
+                        weights[:, :, 1 + names.index(name)] += moved[:, :, row]
+            weights = np.concatenate([*lead, weights], axis=2)
+        terms, k = guide.receivers.terms(oceans, jacobian), path.at_array[:, :, 0] * np.float32(ratios[:, None])
+        sums, value = self._mode_sums(terms, k, weights, extra_m), weights.shape[2] - terms.shape[1]
 
         spreading = (distance_m**-0.5).astype(np.float32)[:, :, None]
-        replica = np.multiply(sums[:, :, 2 * jacobian], spreading, out=field[:, :, 0])
+        replica = np.multiply(sums[:, :, value], spreading, out=field[:, :, 0])
         if jacobian:
             by_place, by_depth, by_doppler, by_ocean = np.split(field[:, :, 1:], [2, 3, 4], axis=2)  # as in `names`
             per_metre = sums[:, :, 1] * spreading
             moves = np.stack([-np.radians(1) * range_m * across, 1000 * (range_m - along)], axis=2)
             moves = (moves / distance_m[:, :, None]).astype(np.float32)[:, :, :, None]
             np.multiply((per_metre - replica * (spreading**2 / 2))[:, :, None], moves, out=by_place)
+            if value > 2:
+                by_place += sums[:, :, 2:value] * spreading[:, :, None]
             np.multiply(sums[:, :, 0], spreading, out=by_depth[:, :, 0])
             np.multiply(per_metre, extra_m[:, :, None], out=by_doppler[:, :, 0])
             # A wavenumber's change acts over each sensor's own distance. A shape's is so much less that it may too.
             farther = spreading * (distance_m / range_m).astype(np.float32)[:, :, None]
-            np.multiply(sums[:, :, 3:], farther[:, :, None], out=by_ocean)
+            np.multiply(sums[:, :, value + 1 :], farther[:, :, None], out=by_ocean)
+            for name, bend in zip(LEANING, self.geometry.bends):
+                if name in names:
+                    by_ocean[:, :, names.index(name)] -= per_metre * np.float32(self.geometry.widths[name] * bend)
+
+    @cached_property
+    def _receivers(self) -> np.ndarray:
+        """(term, frequency, mode, sensor)"""
+        return np.ascontiguousarray(np.moveaxis(self.waveguide.receivers.table, 0, -1))
+
+    def receiver_shapes(self, oceans: np.ndarray) -> np.ndarray:
+        """(ocean, frequency, mode, sensor)"""
+        return np.tensordot(self.waveguide.receivers.terms(oceans)[:, 0], self._receivers, 1)
 
     def _mode_sums(self, terms: np.ndarray, k: np.ndarray, weights: np.ndarray, extra_m: np.ndarray) -> np.ndarray:
         """(path, point, row, frequency, sensor): the sum over modes of weight x receiver shape x exp(-ik extra).
@@ -129,18 +204,20 @@ class Propagator:
         """
         guide, first = self.waveguide, weights.shape[2] - terms.shape[1]
         value, changed = slice(first, first + 1), slice(first + 1, None)
-        one_depth = guide.receiver_shapes.shape[-1] == 1
+        one_depth = self._receivers.shape[-1] == 1
         if one_depth:
-            receivers = np.tensordot(terms, guide.receiver_shapes[..., 0], 1)[:, None]
+            receivers = np.tensordot(terms, self._receivers[..., 0], 1)[:, None]
             moved = weights[:, :, value] * receivers[:, :, 1:]
             weights = weights * receivers[:, :, :1]
             weights[:, :, changed] += moved
         sums = np.empty((*weights.shape[:4], extra_m.shape[2]), np.complex64)
         for f, modes in enumerate(guide.mode_counts):
             wavenumber, weight = k[:, :, f, :modes, None], weights[:, :, :, f, :modes]
+            if guide.uneven is not None:
+                wavenumber = wavenumber + guide.uneven[:, f, :modes].T
             waves = phasor(-wavenumber.real * extra_m[:, :, None], np.exp(wavenumber.imag * extra_m[:, :, None]))
             if not one_depth:
-                receivers = np.tensordot(terms, guide.receiver_shapes[:, f, :modes], 1)[:, None]
+                receivers = np.tensordot(terms, self._receivers[:, f, :modes], 1)[:, None]
                 moved = _over_modes(weight[:, :, first, :, None] * waves, receivers[:, 0, 1:])
                 waves *= receivers[:, :, 0]
             np.matmul(weight, waves, out=sums[:, :, :, f])

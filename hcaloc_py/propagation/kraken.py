@@ -46,8 +46,8 @@ class Modes:
 def water_profile(ocean: Ocean) -> list[tuple[float, float]]:
     """(depth, speed) from the surface to the seabed. Beyond its ends, a profile keeps its end speeds."""
     depths, speeds = np.array(ocean.sound_speed).T
-    inner = depths[(depths > 0) & (depths < ocean.water_depth_m - 1e-3)]
-    return [(float(z), float(np.interp(z, depths, speeds))) for z in (0, *inner, ocean.water_depth_m)]
+    grid = np.concatenate([[0], depths[(depths > 0) & (depths < ocean.water_depth_m - 1e-3)], [ocean.water_depth_m]])
+    return list(zip(grid.tolist(), np.interp(grid, depths, speeds).tolist()))
 
 
 def _media(ocean: Ocean) -> list[_Medium]:
@@ -64,13 +64,13 @@ def _media(ocean: Ocean) -> list[_Medium]:
     return [*media, _Medium([(floor_m, bottom.speed_m_s)], bottom.density_g_cm3, *loss)]
 
 
-def _mesh(ocean: Ocean, frequency_hz: float, medium: _Medium, coarseness: float = 1) -> int:
+def _mesh(ocean: Ocean, frequency_hz: float, medium: _Medium) -> int:
     # KRAKEN's own mesh puts the field 2% off at 18.5 km: shapes and losses come from the first mesh alone.
-    step_m = coarseness * min(SOUND_M_S / frequency_hz / 100, max(0.1, ocean.water_depth_m / 4000))
+    step_m = min(SOUND_M_S / frequency_hz / 100, max(0.1, ocean.water_depth_m / 4000))
     return max(10, int(np.ceil((medium.points[-1][0] - medium.points[0][0]) / step_m)))
 
 
-def pelagic_case(ocean: Ocean, frequency_hz: float, depths: np.ndarray, coarseness: float = 1) -> dict[str, Any]:
+def pelagic_case(ocean: Ocean, frequency_hz: float, depths: np.ndarray) -> dict[str, Any]:
     """The solver's input, for mode shapes at these rising depths."""
     *media, bottom = _media(ocean)
     case: dict[str, Any] = {
@@ -83,7 +83,7 @@ def pelagic_case(ocean: Ocean, frequency_hz: float, depths: np.ndarray, coarsene
             {
                 "to": medium.points[-1][0],
                 "ssp": medium.rows(frequency_hz),
-                "mesh": _mesh(ocean, frequency_hz, medium, coarseness),
+                "mesh": _mesh(ocean, frequency_hz, medium),
             }
             for medium in media
         ],
@@ -108,15 +108,12 @@ def pelagic_case(ocean: Ocean, frequency_hz: float, depths: np.ndarray, coarsene
     return case
 
 
-def solve(ocean: Ocean, frequency_hz: float, depths_m: np.ndarray, coarseness: float = 1) -> Modes:
-    """The trapped modes, with their shapes at `depths_m` (in any order, within the water).
-
-    `coarseness` multiplies the mesh's step.
-    """
+def solve(ocean: Ocean, frequency_hz: float, depths_m: np.ndarray) -> Modes:
+    """The trapped modes, with their shapes at `depths_m` (in any order, within the water)."""
     depths_m = np.clip(depths_m, 0, ocean.water_depth_m)
     # KRAKEN holds these depths in single precision, and refuses two that are equal in it.
     _, firsts, order = np.unique(depths_m.astype(np.float32), return_index=True, return_inverse=True)
-    case = pelagic_case(ocean, frequency_hz, depths_m[firsts], coarseness)
+    case = pelagic_case(ocean, frequency_hz, depths_m[firsts])
     try:
         modes = pelagic.kraken.Case.from_dict(case).run().frequencies[0].profiles[0].modes
     except pelagic.PelagicError as error:

@@ -1,9 +1,12 @@
 """Modes as a moving source excites them, at any frequencies."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.interpolate import CubicSpline
 
 from hcaloc_py.config.schema import Site
+from hcaloc_py.propagation.polynomial import Polynomial
 from hcaloc_py.propagation.tabulate import solve_waveguide
 from hcaloc_py.propagation.waveguide import Waveguide
 
@@ -20,21 +23,29 @@ def doppler_waveguide(site: Site, offsets: dict[str, float], frequencies_hz: np.
     if len(frequencies_hz) <= len(nodes):
         nodes = np.unique(frequencies_hz[:, None] * [1, 1.0001, 1.0002])
     solved = solve_waveguide(site, offsets, nodes)
-    grid = len(solved.source_shapes)
-    shapes = np.concatenate([solved.source_shapes[:, 0], np.moveaxis(solved.receiver_shapes[0], 2, 0)])
-    agreement = np.sum(shapes[:, 1:] * shapes[:, :-1], axis=0)
-    shapes[:, 1:] *= np.where(agreement < 0, -1, 1).cumprod(axis=0)
+    home = solved.source_shapes
+    agreement = np.sum(home[:, 1:] * home[:, :-1].conj(), axis=0).real
+    signs = np.vstack([np.ones_like(agreement[:1]), np.where(agreement < 0, -1, 1).cumprod(axis=0)])
 
-    modes = shapes.shape[2]
-    wavenumbers = np.zeros((2, len(frequencies_hz), modes), complex)
-    wavenumbers[0] = 1
-    fine = np.zeros((len(shapes), 2, len(frequencies_hz), modes), np.float32)
-    for mode in range(modes):
-        known = solved.mode_counts > mode
-        if known.sum() > 1:
-            inside = frequencies_hz >= nodes[known][0] * (1 - 1e-9)
-            at, k = frequencies_hz[inside], CubicSpline(nodes[known], solved.wavenumbers[0, known, mode])
-            wavenumbers[:, inside, mode] = k(at), -k(at).real * k(at, 1).real / (2 * np.pi)
-            fine[:, 0, inside, mode] = CubicSpline(nodes[known], shapes[:, known, mode], axis=1)(at)
-    receivers = np.moveaxis(fine[grid:], 0, -1).copy()
-    return Waveguide(np.array([[0], [1]]), wavenumbers, fine[:grid], receivers, solved.depth_step_m)
+    def spread(table: np.ndarray, derivative: int = 0) -> np.ndarray:
+        """(..., frequency, mode) from (..., node, mode). A mode that is cut off is zero."""
+        fine = np.zeros((*table.shape[:-2], len(frequencies_hz), table.shape[-1]), table.dtype)
+        for mode in range(table.shape[-1]):
+            if (known := solved.mode_counts > mode).sum() > 1:
+                inside = frequencies_hz >= nodes[known][0] * (1 - 1e-9)
+                spline = CubicSpline(nodes[known], table[..., known, mode], axis=-1)
+                fine[..., inside, mode] = spline(frequencies_hz[inside], derivative)
+        return fine
+
+    k, per_hz = (spread(solved.horizontal.nominal, derivative) for derivative in (0, 1))
+    delay = -k.real * per_hz.real / (2 * np.pi)
+    sources, receivers = (
+        Polynomial.constant(spread(part.nominal * np.float32(signs)), 1) for part in solved.polynomials[1:]
+    )
+    return replace(
+        solved,
+        horizontal=Polynomial.constant(np.where(k == 0, 1, k)).extended(delay[:, None]),
+        sources=sources,
+        receivers=receivers,
+        uneven=None if solved.uneven is None else spread(solved.uneven),
+    )

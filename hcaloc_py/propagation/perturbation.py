@@ -31,7 +31,7 @@ class Change(NamedTuple):
 def unstated_changes(site: Site, guide: Waveguide) -> dict[str, dict[str, Change]]:
     """Changes that together span what is usually wrong with an ocean, in groups that go wrong independently."""
     ocean, step_m = site.ocean, _DEPTH_SHARE * site.ocean.water_depth_m
-    carried = sensor_depths_m(ocean, site.array, {"water_depth_m": 1}) - site.array.depths_m(ocean.water_depth_m)
+    carried = sensor_depths_m(site, {"water_depth_m": 1})[0] - site.sensor_depths_m[0]
     angles = np.pi * guide.depths_m / ocean.water_depth_m
     return {
         "water_depth_error": {"water_depth_error": Change(water_depth_m=step_m, sensors_m=step_m * carried)},
@@ -49,17 +49,21 @@ def unstated_changes(site: Site, guide: Waveguide) -> dict[str, dict[str, Change
 def with_changes(propagator: Propagator, site: Site, changes: Mapping[str, Change]) -> Propagator:
     """The propagator with one more ocean parameter for each change, to first order."""
     guide = propagator.waveguide
-    (terms, count), more = guide.exponents.shape, len(changes)
-    exponents = np.block([[guide.exponents, np.zeros((terms, more))], [np.zeros((more, count)), np.eye(more)]])
-    wavenumbers = np.pad(guide.wavenumbers, ((0, more), (0, 0), (0, 0)))
-    sources = np.pad(guide.source_shapes, ((0, 0), (0, more), (0, 0), (0, 0)))
-    receivers = np.pad(guide.receiver_shapes, ((0, more), (0, 0), (0, 0), (0, 0)))
+    wavenumbers, sources, receivers = (
+        np.zeros((len(changes), *table.shape), table.dtype)
+        for table in (guide.wavenumbers, guide.source_shapes, guide.receiver_shapes)
+    )
     for f, (frequency_hz, modes) in enumerate(zip(propagator.frequencies_hz, guide.mode_counts)):
         basis = _ModalBasis(site, guide, f, frequency_hz)
-        for term, change in enumerate(changes.values(), terms):
+        for term, change in enumerate(changes.values()):
             derivatives = basis.derivatives(change)
-            wavenumbers[term, f, :modes], sources[:, term, f, :modes], receivers[term, f, :modes] = derivatives
-    extended = Waveguide(exponents.astype(int), wavenumbers, sources, receivers, guide.depth_step_m, guide.field_error)
+            wavenumbers[term, f, :modes], sources[term, :, f, :modes], receivers[term, f, :modes] = derivatives
+    extended = replace(
+        guide,
+        horizontal=guide.horizontal.extended(wavenumbers),
+        sources=guide.sources.extended(sources.swapaxes(0, 1)),
+        receivers=guide.receivers.extended(np.moveaxis(receivers, -1, 0)),
+    )
     return replace(propagator, waveguide=extended, ocean_names=(*propagator.ocean_names, *changes))
 
 
@@ -69,14 +73,12 @@ class _ModalBasis:
     def __init__(self, site: Site, guide: Waveguide, f: int, frequency_hz: float) -> None:
         ocean, modes, depths_m = site.ocean, guide.mode_counts[f], guide.depths_m
         self.ocean, self.depths_m, self.omega = ocean, depths_m, 2 * np.pi * frequency_hz
-        self.k, self.receivers = guide.wavenumbers[0, f, :modes].real, guide.receiver_shapes[0, f, :modes]
-        self.loss = guide.wavenumbers[0, f, :modes].imag
-        self.shapes = guide.source_shapes[:, 0, f, :modes].copy()
+        self.k, self.receivers = guide.wavenumbers[f, :modes].real, guide.receiver_shapes[f, :modes]
+        self.loss = guide.wavenumbers[f, :modes].imag
+        self.shapes = guide.source_shapes[:, f, :modes].copy()
         self.gradients = np.gradient(self.shapes, guide.depth_step_m, axis=0, edge_order=2)
-        self.speeds, self.sensors_m = (
-            np.interp(depths_m, *np.transpose(water_profile(ocean))),
-            site.array.depths_m(ocean.water_depth_m),
-        )
+        self.speeds = np.interp(depths_m, *np.transpose(water_profile(ocean)))
+        self.sensors_m = ocean.water_depth_m * np.divide(*site.sensor_depths_m)
         nearest = np.rint(self.sensors_m / guide.depth_step_m).astype(int).clip(max=len(depths_m) - 1)
         self.receiver_gradients = self.gradients[nearest].T
         # The table may stop short of the seabed, and its last depth then stands for the rest.

@@ -1,172 +1,79 @@
-"""Fill a Waveguide from the solver: exactly for one ocean, or as a checked surrogate for a family."""
+"""Fill a Waveguide: KRAKEN's modes at the array, and their changes with water depth and over a family of oceans."""
 
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from itertools import combinations_with_replacement
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from hcaloc_py.config.geometry import SOUND_M_S
-from hcaloc_py.config.schema import Site, Source
-from hcaloc_py.errors import HcalocError
+from hcaloc_py.config.schema import Site
+from hcaloc_py.cores import in_order
 from hcaloc_py.propagation import kraken
-from hcaloc_py.propagation.family import perturbed, sensor_depths_m
+from hcaloc_py.propagation.family import from_uniform, perturbed, sensor_depths_m
 from hcaloc_py.propagation.field import Propagator, Sources
-from hcaloc_py.propagation.waveguide import Waveguide, monomials
+from hcaloc_py.propagation.polynomial import Polynomial
+from hcaloc_py.propagation.surrogate import Family
+from hcaloc_py.propagation.waveguide import Levels, Waveguide
 
-GOAL_ERROR = 0.005  # the surrogate's degree rises until its field is this close to the solver's
-FAIR_ERROR = 0.05  # once it is this close, the costliest degree is not worth its time
-WORST_ERROR = 0.35
-_MAX_DEGREE = 6
-_MAX_TERMS = 130
-_SOLVES_PER_TERM = 1.7
-_CHECK_OCEANS, _SKETCH_CHECKS = 6, 2
-_AUDIBLE_SHARE = 0.001
-_RIDGE = 1e-7
-_SKETCH_COARSENESS = 8  # about twelve points a wavelength, near KRAKEN's own mesh
-_DEPTHS_PER_WAVELENGTH = 16
+FAIR_ERROR, WORST_ERROR = 0.1, 0.5  # of a family's field: one that limits accuracy, and one that leaves none
+
+_CHECK_OCEANS = 4
+_DEPTHS_PER_WAVELENGTH = 12
 
 
-def solve_waveguide(
-    site: Site, offsets: dict[str, float] | None = None, frequencies_hz: np.ndarray | None = None, coarseness: float = 1
-) -> Waveguide:
-    """The solver's modes in the site's ocean, with the named parameters moved by their offsets."""
-    offsets = offsets or {}
-    frequencies = site.signal.tones_hz if frequencies_hz is None else frequencies_hz
-    ocean = perturbed(site.ocean, offsets)
-    deepest_m = site.ocean.water_depth_m - site.uncertainty.water_depth_m
-    count = max(4, int(np.ceil(deepest_m * frequencies.max() / SOUND_M_S * _DEPTHS_PER_WAVELENGTH)) + 1)
-    grid, step_m = np.linspace(0, deepest_m, count, retstep=True)
-    depths = np.concatenate([grid, sensor_depths_m(site.ocean, site.array, offsets)])
-    solved = [kraken.solve(ocean, frequency, depths, coarseness) for frequency in frequencies]
+def _at_array(site: Site, offsets: Mapping[str, float], frequencies_hz: np.ndarray) -> Waveguide:
+    """KRAKEN's modes. A sensor in other water is put at the same fraction of its depth."""
+    ocean, (sensors_m, floors_m) = perturbed(site.ocean, offsets), sensor_depths_m(site, offsets)
+    count = max(
+        4, int(np.ceil(site.ocean.water_depth_m * frequencies_hz.max() / SOUND_M_S * _DEPTHS_PER_WAVELENGTH)) + 1
+    )
+    grid, step_m = np.linspace(0, ocean.water_depth_m, count, retstep=True)
+    depths = np.concatenate([grid, sensors_m * (ocean.water_depth_m / floors_m)])
+    solved = [kraken.solve(ocean, frequency, depths) for frequency in frequencies_hz]
 
     most = max(len(modes.wavenumbers) for modes in solved)
     wavenumbers = np.array([np.pad(m.wavenumbers, (0, most - len(m.wavenumbers)), "edge") for m in solved])
-    shapes = np.zeros((len(depths), 1, len(frequencies), most), np.float32)
+    shapes = np.zeros((len(depths), len(frequencies_hz), most), np.float32)
     for f, modes in enumerate(solved):
-        shapes[:, 0, f, : len(modes.wavenumbers)] = modes.shapes
-    receivers = np.moveaxis(shapes[count:], 0, -1).copy()
-    return Waveguide(np.zeros((1, 0), int), wavenumbers[None], shapes[:count], receivers, float(step_m))
+        shapes[:, f, : len(modes.wavenumbers)] = modes.shapes
+    horizontal, sources, receivers = map(Polynomial.constant, (wavenumbers[None], shapes[None, :count], shapes[count:]))
+    return Waveguide(horizontal, sources, receivers, float(step_m), Levels(ocean.water_depth_m))
 
 
-def _solve_all(site: Site, oceans: np.ndarray, threads: int, coarseness: float = 1) -> list[Waveguide]:
-    widths = site.uncertainty.half_widths()
-    offsets = [dict(zip(widths, ocean * list(widths.values()))) for ocean in oceans]
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(lambda moved: solve_waveguide(site, moved, None, coarseness), offsets))
+def solve_waveguide(
+    site: Site, offsets: Mapping[str, float] | None = None, frequencies_hz: np.ndarray | None = None
+) -> Waveguide:
+    """The modes of one ocean: the site's, with the named parameters moved by their offsets."""
+    offsets, frequencies_hz = offsets or {}, site.signal.tones_hz if frequencies_hz is None else frequencies_hz
+    return Family(site, offsets, {}, frequencies_hz, _at_array(site, offsets, frequencies_hz)).waveguide()
 
 
-def sketch_surrogate(site: Site, threads: int = 1) -> Waveguide:
-    """The nominal modes, and a parabola through two more oceans along each uncertain parameter: quick and rough."""
-    axes = np.eye(len(site.uncertainty.half_widths()), dtype=int)
-    exponents = np.vstack([np.zeros((1, len(axes)), int), axes, 2 * axes])
-    nodes = np.sqrt(3 / 5) * np.vstack([exponents[:1], axes, -axes])  # Gauss's, for a uniform spread
-    exact = solve_waveguide(site)
-    if not len(axes):
-        return exact
-    checks = _held_out(len(axes))[:_SKETCH_CHECKS]
-    solved = _solve_all(site, np.vstack([nodes, checks]), threads, _SKETCH_COARSENESS)
-    sketch = _regress(site.source, solved[: len(nodes)], monomials(exponents, nodes)[:, 0], exponents)
-    sketch = replace(sketch, field_error=_field_error(site, sketch, checks, solved[len(nodes) :]))
-    # The coarse mesh gives the changes, and the fine one what they are changes from.
-    modes = sketch.wavenumbers.shape[-1]
-    exact = exact.padded(max(modes, exact.wavenumbers.shape[-1]))
-    signs = np.sign(np.sum(sketch.source_shapes[:, 0] * exact.source_shapes[:, 0, :, :modes], axis=0))
-    np.copyto(sketch.wavenumbers[0], exact.wavenumbers[0, :, :modes], where=signs != 0)
-    sketch.source_shapes[:, 0] = signs * exact.source_shapes[:, 0, :, :modes]
-    sketch.receiver_shapes[0] = signs[..., None] * exact.receiver_shapes[0, :, :modes]
-    return sketch
+def fit_surrogate(site: Site, threads: int = 1, progress: Callable[[float], object] = lambda share: None) -> Waveguide:
+    """Modes over the site's family of oceans, with their error in oceans that they were not fitted to."""
+    if not (widths := site.half_widths()):
+        return solve_waveguide(site)
+    tones_hz = site.signal.tones_hz
+    with threadpool_limits(1, "blas"):
+        family = Family(site, {}, widths, tones_hz, _at_array(site, {}, tones_hz))
+        steps = family.levels.size + _CHECK_OCEANS
+        surrogate, misfits = family.waveguide(threads, lambda done: progress(done / steps)), list[float]()
+        oceans = from_uniform(list(widths), np.random.default_rng(1).uniform(-1, 1, (_CHECK_OCEANS, len(widths))))
+        for misfit in in_order(lambda ocean: _misfit(site, surrogate, ocean), oceans, threads):
+            misfits.append(misfit)
+            progress((family.levels.size + len(misfits)) / steps)
+    return replace(surrogate, field_error=float(np.sqrt(abs(np.mean(misfits)))))
 
 
-def fit_surrogate(site: Site, threads: int = 1, announce: Callable[[str], object] = lambda step: None) -> Waveguide:
-    """Modes over the site's family of oceans."""
-    nominal = solve_waveguide(site)
-    widths = site.uncertainty.half_widths()
-    if not widths:
-        return nominal
-    from scipy.stats import qmc
-
-    checks = _held_out(len(widths))
-    truths = _solve_all(site, checks, threads)
-    # Chebyshev-like nodes crowd toward the faces of the cube, where a polynomial fit is otherwise worst.
-    design = qmc.Halton(len(widths), seed=0).random(int(_MAX_TERMS * _SOLVES_PER_TERM) + 1)
-    nodes = np.vstack([np.zeros(len(widths)), np.sin(np.pi * (design - 0.5))])
-    solved = [nominal]
-    best, best_error = nominal, np.inf
-    for degree in range(3, _MAX_DEGREE + 1):
-        exponents = _exponents(len(widths), degree)
-        if len(exponents) > (_MAX_TERMS if best_error > FAIR_ERROR else _MAX_TERMS / 1.5):
-            break
-        oceans = int(len(exponents) * _SOLVES_PER_TERM) + 1
-        announce(f"solving {oceans} oceans, for polynomials of degree {degree}")
-        solved += _solve_all(site, nodes[len(solved) : oceans], threads)
-        surrogate = _regress(site.source, solved, monomials(exponents, nodes[: len(solved)])[:, 0], exponents)
-        error = _field_error(site, surrogate, checks, truths)
-        stalled = error > 0.85 * best_error
-        if error < best_error:
-            best, best_error = surrogate, error
-        if error < GOAL_ERROR or stalled:
-            break
-    if best_error > WORST_ERROR:
-        raise HcalocError(
-            f"uncertainty: the modes change too much over this family of oceans to be modelled (the field is "
-            f"{best_error:.0%} off). Narrow the values under [uncertainty], or use lower frequencies."
-        )
-    return replace(best, field_error=best_error)
-
-
-def _held_out(parameters: int) -> np.ndarray:
-    return np.random.default_rng(0).uniform(-1, 1, (_CHECK_OCEANS, parameters))
-
-
-def _exponents(parameters: int, degree: int) -> np.ndarray:
-    products = (c for d in range(degree + 1) for c in combinations_with_replacement(range(parameters), d))
-    return np.array([np.bincount(np.array(product, int), minlength=parameters) for product in products])
-
-
-def _regress(source: Source, solved: list[Waveguide], terms: np.ndarray, exponents: np.ndarray) -> Waveguide:
-    """Fit each table over the solved oceans, the first of which is the nominal one."""
-    most = max(guide.wavenumbers.shape[-1] for guide in solved)
-    solved = [guide.padded(most) for guide in solved]
-    present = np.arange(most) < np.array([guide.mode_counts for guide in solved])[..., None]
-    # A mode near cut-off is missing from some oceans. It is also the most damped, so it can mostly be left out.
-    shares = np.mean([guide.mode_powers(source) for guide in solved[: _CHECK_OCEANS * 2]], axis=0)
-    kept = np.logical_and.accumulate(present.all(axis=0) | (shares > _AUDIBLE_SHARE), axis=1)
-    modes = kept.sum(axis=1).max()
-    present, kept = present[..., :modes], kept[:, :modes]
-    sources = np.array([guide.source_shapes[:, 0, :, :modes] for guide in solved])
-    receivers = np.array([guide.receiver_shapes[0, :, :modes] for guide in solved])
-    wavenumbers = np.array([guide.wavenumbers[0, :, :modes] for guide in solved])
-    reference = np.take_along_axis(sources, present.argmax(axis=0)[None, None], 0)[0]
-    signs = (np.where(np.einsum("ozfm,zfm->ofm", sources, reference) < 0, -1, 1) * kept).astype(np.float32)
-
-    solver = np.linalg.pinv(terms)
-    fitted = np.tensordot(solver, wavenumbers, 1)
-    # Where a mode is missing its shape is zero, as it tends to be at cut-off, and its wavenumber is extrapolated.
-    for f, mode in np.argwhere(kept & ~present.all(axis=0)):
-        here, k = present[:, f, mode], wavenumbers[:, f, mode]
-        ridge = np.diag(_RIDGE * 10.0 ** exponents.sum(axis=1) * exponents.any(axis=1))
-        phases = np.linalg.solve(terms[here].T @ terms[here] + ridge, terms[here].T @ k.real[here])
-        fitted[:, f, mode] = phases + 1j * solver @ np.where(here, k.imag, k.imag[here].min())
-    single = solver.astype(np.float32)
-    return replace(
-        solved[0],
-        exponents=exponents,
-        wavenumbers=fitted,
-        source_shapes=np.tensordot(single, sources * signs[:, None], 1).swapaxes(0, 1).copy(),
-        receiver_shapes=np.tensordot(single, receivers * signs[..., None], 1),
-    )
-
-
-def _field_error(site: Site, surrogate: Waveguide, oceans: np.ndarray, truths: list[Waveguide]) -> float:
-    """The sine of the angle between the two fields across the array: no estimator sees a common factor."""
+def _misfit(site: Site, surrogate: Waveguide, ocean: np.ndarray) -> float:
+    """The squared sine of the angle between its field and the solver's: no estimator sees a common factor."""
+    offsets = {name: value * width for value, (name, width) in zip(ocean, site.half_widths().items())}
     low, high = site.source.limits
     sources = Sources.at(np.random.default_rng(0).uniform(low, high, (64, 3)))
-    misfits = []
-    for ocean, truth in zip(oceans, truths):
-        propagators = (Propagator.of(site, guide) for guide in (surrogate.in_ocean(ocean), truth))
-        fields = [each.replicas(sources, site.signal.tones_hz).astype(complex) for each in propagators]
-        ours, exact = (field / np.linalg.norm(field, axis=-1, keepdims=True) for field in fields)
-        misfits.append(1 - abs(np.vecdot(ours, exact)) ** 2)
-    return float(np.sqrt(max(np.mean(misfits), 0)))
+    solver = Propagator.of(site, solve_waveguide(site, offsets), offsets)
+    wet = solver.geometry.floors_m(sources.positions[:, 0]).min(axis=1) > surrogate.levels.depths_m[0] - 1e-6
+    pairs = (Propagator.of(site, surrogate), sources._replace(oceans=np.tile(ocean, (64, 1)))), (solver, sources)
+    fields = [each.replicas(where, site.signal.tones_hz).astype(complex) + 1e-300 for each, where in pairs]
+    ours, exact = (field / abs(field).max(axis=-1, keepdims=True) for field in fields)
+    matches = abs(np.vecdot(ours, exact)) ** 2 / (np.vecdot(ours, ours) * np.vecdot(exact, exact)).real
+    return float(1 - matches[wet | ~wet.any()].mean())

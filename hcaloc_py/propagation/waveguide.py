@@ -1,131 +1,165 @@
-"""Mode tables for one ocean, or for a family of oceans as polynomials in its parameters."""
+"""Mode tables, at each water depth that a path may cross, for one ocean or a family of them."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from hcaloc_py.config.schema import Source
-
-
-@dataclass(frozen=True)
-class Waveguide:
-    """Each table has a `term` axis of polynomial coefficients; one known ocean has a single term.
-
-    Ocean parameters are scaled to [-1, 1]. Frequencies with fewer modes are padded with zero shapes.
-    """
-
-    exponents: np.ndarray  # (term, parameter); the first term is the constant, the nominal ocean
-    wavenumbers: np.ndarray  # (term, frequency, mode) complex, rad/m
-    source_shapes: np.ndarray  # (depth, term, frequency, mode), from the surface down
-    receiver_shapes: np.ndarray  # (term, frequency, mode, sensor), or one sensor if all share a depth
-    depth_step_m: float
-    field_error: float = 0.0  # RMS and relative, against the solver in held-out oceans of the family
-
-    @property
-    def parameter_count(self) -> int:
-        return self.exponents.shape[1]
-
-    @property
-    def max_depth_m(self) -> float:
-        return self.depth_step_m * (len(self.source_shapes) - 1)
-
-    @property
-    def depths_m(self) -> np.ndarray:
-        return self.depth_step_m * np.arange(len(self.source_shapes))
-
-    @cached_property
-    def mode_counts(self) -> np.ndarray:
-        present = self.receiver_shapes[0].any(axis=-1)
-        return present.shape[1] - present[:, ::-1].argmax(axis=1)
-
-    def in_ocean(self, ocean: np.ndarray) -> "Waveguide":
-        """The one waveguide of the family at the scaled parameters `ocean`."""
-        terms = monomials(self.exponents, ocean[None])[:, 0]
-        return replace(
-            self,
-            exponents=np.zeros((1, 0), int),
-            wavenumbers=np.tensordot(terms, self.wavenumbers, 1),
-            source_shapes=np.einsum("nc,zcfm->znfm", terms.astype(np.float32), self.source_shapes),
-            receiver_shapes=np.tensordot(terms.astype(np.float32), self.receiver_shapes, 1),
-        )
-
-    def of_frequencies(self, chosen: np.ndarray) -> "Waveguide":
-        return replace(
-            self,
-            wavenumbers=self.wavenumbers[:, chosen].copy(),
-            source_shapes=self.source_shapes[:, :, chosen].copy(),
-            receiver_shapes=self.receiver_shapes[:, chosen].copy(),
-        )
-
-    def padded(self, modes: int) -> "Waveguide":
-        more = (0, modes - self.wavenumbers.shape[-1])
-        return replace(
-            self,
-            wavenumbers=np.pad(self.wavenumbers, ((0, 0), (0, 0), more), "edge"),
-            source_shapes=np.pad(self.source_shapes, ((0, 0), (0, 0), (0, 0), more)),
-            receiver_shapes=np.pad(self.receiver_shapes, ((0, 0), (0, 0), more, (0, 0))),
-        )
-
-    def nominal(self) -> "Waveguide":
-        tables = self.wavenumbers[:1], self.source_shapes[:, :1].copy(), self.receiver_shapes[:1]
-        return Waveguide(np.zeros((1, 0), int), *tables, self.depth_step_m, self.field_error)
-
-    def mode_powers(self, source: Source) -> np.ndarray:
-        """(frequency, mode): each mode's share of what the sensors hear from the nearest range, over depths."""
-        loss = self.wavenumbers[0].imag
-        heard = np.exp(2000 * source.range_km[0] * (loss - loss.max(axis=1, keepdims=True)))
-        heard *= (self.receiver_shapes[0] ** 2).mean(axis=-1)
-        power = heard * self.nominal_shapes(np.linspace(*source.depth_m, 64)) ** 2
-        return (power / power.sum(axis=2, keepdims=True)).mean(axis=0)
-
-    def audible(self, source: Source, neglected_power: float) -> "Waveguide":
-        """Without the high modes that together carry less than this share of the power."""
-        keep = self.mode_powers(source)[:, ::-1].cumsum(axis=1)[:, ::-1] > neglected_power
-        modes = keep.sum(axis=1).max()
-        return replace(
-            self,
-            wavenumbers=self.wavenumbers[..., :modes].copy(),
-            source_shapes=self.source_shapes[..., :modes].copy(),
-            receiver_shapes=(self.receiver_shapes * keep[..., None])[:, :, :modes].copy(),
-        )
-
-    def nominal_shapes(self, depths_m: np.ndarray) -> np.ndarray:
-        """(depth, frequency, mode)"""
-        return self.nominal().shapes_at(depths_m[None], np.ones((1, 1, 1)))[0][0, :, 0]
-
-    def shapes_at(self, depth_m: np.ndarray, terms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Mode shapes (path, point, row, frequency, mode), and the first row's derivative by depth.
-
-        `depth_m` is (path, point), and `terms` (path or 1, row, term), as `monomials` gives it. Interpolation is cubic.
-        """
-        position = depth_m.ravel() / self.depth_step_m
-        first = np.clip(np.floor(position).astype(int) - 1, 0, len(self.source_shapes) - 4)
-        x = (position - first)[:, None]
-        value = x ** np.arange(4) @ _LAGRANGE
-        gradient = (np.arange(1, 4) * x ** np.arange(3)) @ _LAGRANGE[1:] / self.depth_step_m
-        weights = np.stack([value, gradient], axis=1).astype(np.float32)
-        table = self.source_shapes.reshape(len(self.source_shapes), -1)
-        coefficients = np.empty((len(position), 2, table.shape[1]), np.float32)
-        for row in np.unique(first):
-            coefficients[first == row] = weights[first == row] @ table[row : row + 4]
-        coefficients = coefficients.reshape(*depth_m.shape, 2, terms.shape[-1], -1)
-        terms = terms[:, None].astype(np.float32)
-        shapes, by_depth = terms @ coefficients[:, :, 0], terms[:, :, :1] @ coefficients[:, :, 1]
-        shape = (*depth_m.shape, -1, *self.source_shapes.shape[2:])
-        return shapes.reshape(shape), by_depth.reshape(shape)
-
+from hcaloc_py.propagation.polynomial import Polynomial
 
 # Coefficients, by rising power, of the cubics that are 1 at one of x = 0, 1, 2, 3 and 0 at the others.
 _LAGRANGE = np.linalg.inv(np.vander(np.arange(4.0), increasing=True))
 
 
-def monomials(exponents: np.ndarray, oceans: np.ndarray, derivatives: bool = False) -> np.ndarray:
-    """(ocean, row, term). Row 0 holds the monomials; with `derivatives`, row 1 + p their derivatives by p."""
-    parameters = np.arange(exponents.shape[1])
-    powers = oceans[..., None] ** np.arange(exponents.max(initial=0) + 1)
-    rows = [powers[:, parameters, exponents].prod(axis=-1)]
-    for p in parameters if derivatives else ():
-        lowered = np.maximum(exponents - (parameters == p), 0)
-        rows.append(exponents[:, p] * powers[:, parameters, lowered].prod(axis=-1))
-    return np.stack(rows, axis=1)
+def cubic_weights(position: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The first of four among `count` even points, and the (..., 2, 4) weights of the value and of its gradient."""
+    inside = position.clip(0, count - 1)
+    first = (inside.astype(int) - 1).clip(0, count - 4)
+    x = inside - first
+    powers = np.stack([np.ones_like(x), x, x * x, x * x * x], axis=-1)
+    gradient = powers[..., :3] @ (np.arange(1, 4)[:, None] * _LAGRANGE[1:]) * (abs(inside - position) < 0.01)[..., None]
+    return first, np.stack([powers @ _LAGRANGE, gradient], axis=-2)
+
+
+class Levels(NamedTuple):
+    """The water depths at which modes are tabulated: one, or at least four in even steps of their logarithm."""
+
+    home_m: float = 0.0  # at the array centre
+    home: int = 0
+    size: int = 1
+    step: float = 1.0
+
+    @property
+    def depths_m(self) -> np.ndarray:
+        return self.home_m * np.exp(self.step * (np.arange(self.size) - self.home))
+
+    def cubic(self, floor_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """As `cubic_weights`, with the gradient by water depth."""
+        floor_m = floor_m.clip(1e-3)
+        first, weights = cubic_weights(np.log(floor_m / self.home_m) / self.step + self.home, self.size)
+        weights[..., 1, :] /= self.step * floor_m[..., None]
+        return first, weights
+
+    def weights(self, floor_m: np.ndarray) -> np.ndarray:
+        """(..., 2, level): of a table's value at these water depths, and of its gradient."""
+        if self.size == 1:
+            return np.broadcast_to([[1.0], [0.0]], (*floor_m.shape, 2, 1))
+        first, cubic = self.cubic(floor_m)
+        weights = np.zeros((*floor_m.shape, 2, self.size))
+        np.put_along_axis(weights, first[..., None, None] + np.arange(4), cubic, -1)
+        return weights
+
+
+class Shapes(NamedTuple):
+    values: np.ndarray  # (path, point, row, frequency, mode), with the rows of `Polynomial.terms`
+    by_depth: np.ndarray  # (path, point, 1, frequency, mode)
+    by_floor: np.ndarray  # the same, by the water depth at the source
+
+
+@dataclass(frozen=True)
+class Waveguide:
+    """Frequencies with fewer modes are padded with zero shapes."""
+
+    horizontal: Polynomial  # (level, term, frequency, mode): wavenumbers in rad/m, complex
+    sources: Polynomial  # (level, depth, term, frequency, mode). Depths stretch with the level's water depth
+    receivers: Polynomial  # (sensor, term, frequency, mode), or one sensor if all share a depth
+    depth_step_m: float  # at the array
+    levels: Levels = field(default_factory=Levels)
+    field_error: float = 0.0  # RMS and relative, against the solver in held-out oceans of the family
+    # (sensor, frequency, mode): what the mean wavenumber from the centre to a sensor gains by a seabed that is not flat
+    uneven: np.ndarray | None = None
+
+    @property
+    def parameter_count(self) -> int:
+        return self.horizontal.exponents.shape[1]
+
+    @property
+    def depths_m(self) -> np.ndarray:
+        return self.depth_step_m * np.arange(self.sources.table.shape[1])
+
+    @property
+    def max_depth_m(self) -> float:
+        levels = self.levels
+        return self.depths_m[-1] * np.exp(levels.step * (levels.size - 1 - levels.home))
+
+    @property
+    def wavenumbers(self) -> np.ndarray:
+        """(frequency, mode). This and the next two are in the nominal ocean, at the array."""
+        return self.horizontal.nominal[self.levels.home]
+
+    @property
+    def source_shapes(self) -> np.ndarray:
+        """(depth, frequency, mode)"""
+        return self.sources.nominal[self.levels.home]
+
+    @cached_property
+    def receiver_shapes(self) -> np.ndarray:
+        """(frequency, mode, sensor)"""
+        return np.ascontiguousarray(np.moveaxis(self.receivers.nominal, 0, -1))
+
+    @cached_property
+    def mode_counts(self) -> np.ndarray:
+        present = np.count_nonzero(self.receiver_shapes, axis=-1) > 0
+        return present.shape[1] - present[:, ::-1].argmax(axis=1)
+
+    def _changed(self, change: Callable[[np.ndarray], np.ndarray]) -> "Waveguide":
+        horizontal, sources, receivers = (part.changed(change) for part in self.polynomials)
+        uneven = None if self.uneven is None else change(self.uneven)
+        return replace(self, horizontal=horizontal, sources=sources, receivers=receivers, uneven=uneven)
+
+    @property
+    def polynomials(self) -> tuple[Polynomial, Polynomial, Polynomial]:
+        return self.horizontal, self.sources, self.receivers
+
+    def of_frequencies(self, chosen: np.ndarray) -> "Waveguide":
+        return self._changed(lambda table: table[..., chosen, :])
+
+    def nominal(self) -> "Waveguide":
+        horizontal, sources, receivers = (Polynomial.constant(part.nominal.copy()) for part in self.polynomials)
+        return replace(self, horizontal=horizontal, sources=sources, receivers=receivers)
+
+    def mode_powers(self, source: Source) -> np.ndarray:
+        """(frequency, mode): each mode's share of what the sensors hear from the nearest range, over depths."""
+        loss = self.wavenumbers.imag
+        heard = np.exp(2000 * source.range_km[0] * (loss - loss.max(axis=1, keepdims=True)))
+        heard *= (abs(self.receiver_shapes) ** 2).mean(axis=-1)
+        first, weights = cubic_weights(np.linspace(*source.depth_m, 64) / self.depth_step_m, len(self.depths_m))
+        shapes = np.einsum("zc,zcfm->zfm", weights[:, 0], self.source_shapes[first[:, None] + np.arange(4)])
+        power = heard * abs(shapes) ** 2
+        return (power / power.sum(axis=2, keepdims=True)).mean(axis=0)
+
+    def audible(self, source: Source, neglected_power: float) -> "Waveguide":
+        """Without the high modes that together carry less than this share of the power."""
+        keep = self.mode_powers(source)[:, ::-1].cumsum(axis=1)[:, ::-1] > neglected_power
+        guide = replace(self, receivers=self.receivers.changed(lambda table: table * keep))
+        return guide._changed(lambda table: table[..., : keep.sum(axis=1).max()])
+
+    def shapes_at(self, depth_m: np.ndarray, floor_m: np.ndarray, oceans: np.ndarray, jacobian: bool = False) -> Shapes:
+        """Of sources at (path, point) depths, in water of those depths. Interpolation is cubic in both."""
+        levels, (count, depths, terms, *modes) = self.levels, self.sources.table.shape
+        level, across, shrink = np.zeros(depth_m.size, int), levels.weights(np.ones(1)), np.ones(1)
+        if count > 1:
+            floor_m = floor_m.ravel().clip(*levels.depths_m[[0, -1]])
+            (level, across), shrink = levels.cubic(floor_m), levels.home_m / floor_m
+        first, down = cubic_weights(depth_m.ravel() * shrink / self.depth_step_m, depths)
+        down[:, 1] *= shrink[:, None] / self.depth_step_m
+        weights = across[:, [0, 0, 1], :, None] * down[:, [0, 1, 0], None]
+        if count > 1:
+            weights[:, 2] -= (depth_m.ravel() / floor_m)[:, None, None] * weights[:, 1]
+        rows = (2 + (count > 1)) if jacobian else 1
+        weights = weights[:, :rows].reshape(depth_m.size, rows, -1).astype(np.float32)
+
+        table, cells = self.sources.table.reshape(count, depths, -1), level * depths + first
+        coefficients = np.empty((depth_m.size, rows, table.shape[2]), table.dtype)
+        for cell in np.unique(cells):
+            (top, row), here = divmod(cell, depths), cells == cell
+            corner = table[top : top + 4, row : row + 4].reshape(-1, table.shape[2])
+            coefficients[here] = (weights[here].reshape(-1, len(corner)) @ corner).reshape(-1, rows, table.shape[2])
+        coefficients = coefficients.reshape(*depth_m.shape, rows, terms, -1)
+        monomials = self.sources.terms(oceans, jacobian)[:, None]
+        values = (monomials @ coefficients[:, :, 0]).reshape(*depth_m.shape, -1, *modes)
+        gradients = (monomials[:, :, None, :1] @ coefficients[:, :, 1:]).reshape(*depth_m.shape, rows - 1, *modes)
+        return Shapes(values, gradients[:, :, :1], gradients[:, :, 1:])

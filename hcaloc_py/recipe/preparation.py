@@ -9,10 +9,11 @@ from hcaloc_py.files import write_text
 from hcaloc_py.kaldi.datadir import write_targets
 from hcaloc_py.kaldi.jobs import Queue
 from hcaloc_py.propagation import kraken
-from hcaloc_py.propagation.tabulate import FAIR_ERROR, fit_surrogate
+from hcaloc_py.propagation.tabulate import FAIR_ERROR, WORST_ERROR, fit_surrogate
 from hcaloc_py.recipe import products
 from hcaloc_py.recipe.experiment import Experiment
 from hcaloc_py.recipe.extraction import feature_dirs
+from hcaloc_py.recipe.progress import shares
 from hcaloc_py.simulation.tracks import SPLITS, make_tracks
 from hcaloc_py.systems.model import save_waveguide
 
@@ -46,7 +47,13 @@ def make_modes(experiment: Experiment, queue: Queue) -> None:
     config = experiment.config
     for product in experiment.stale([products.modes(experiment)]):
         experiment.begin(product)
-        waveguide = fit_surrogate(config, queue.jobs, lambda step: print(f"  {step}", flush=True))
+        with shares("oceans") as show:
+            waveguide = fit_surrogate(config, queue.jobs, show)
+        if waveguide.field_error > WORST_ERROR:
+            raise HcalocError(
+                "uncertainty: the modes change too much over this family of oceans to train on (the field is "
+                f"{waveguide.field_error:.0%} off). Narrow the values under [uncertainty], or use lower frequencies."
+            )
         save_waveguide(experiment.waveguide_path, waveguide)
         folder = experiment.waveguide_path.parent
         for old in [*folder.glob("f*hz.env"), *folder.glob("f*hz.flp")]:

@@ -1,5 +1,6 @@
 """Progress bars, fed by what jobs write to their logs."""
 
+import math
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -25,6 +26,13 @@ def progress(
     options = {"mininterval": interval_s, "maxinterval": 2 * interval_s, "miniters": 1, "smoothing": 0}
     with tqdm(desc=f"  {label}", total=total, unit=unit, initial=initial, ncols=100, delay=delay_s, **options) as bar:
         yield lambda done: bar.update(max(0, done - bar.n))
+
+
+@contextmanager
+def shares(label: str, shown: bool = True) -> Iterator[Callable[[float], None]]:
+    """Yield a function that takes the share done so far. Work that is over within a second draws no bar."""
+    with progress(label, 100, "%", delay_s=1 if shown else math.inf) as show:
+        yield lambda share: show(round(100 * share))
 
 
 def run_counted(queue: Queue, log_stem: Path, arguments: list[str], label: str, total: int, unit: str) -> None:

@@ -10,6 +10,7 @@ from hcaloc_py.errors import HcalocError
 from hcaloc_py.evaluation.csv_text import csv_text
 from hcaloc_py.files import replacing, write_text
 from hcaloc_py.formats.outputs import SOUND_MARK, mark_w64
+from hcaloc_py.propagation.family import from_uniform
 from hcaloc_py.simulation.render import Course, Renderer
 from hcaloc_py.systems.checked_config import load_config
 
@@ -38,8 +39,9 @@ def synthesise(
     if not np.isfinite([*course.values(), duration_s, config.signal.snr_db]).all():
         raise HcalocError("an option is NaN. Give numbers.")
     rate_hz, rng = sample_rate_hz or round(config.signal.sample_rate_hz), np.random.default_rng(seed)
-    widths = config.uncertainty.half_widths() if unknown_ocean else {}
-    ocean = {name: rng.uniform(-width, width) for name, width in widths.items()}
+    widths = config.half_widths() if unknown_ocean else {}
+    draws = from_uniform(list(widths), rng.uniform(-1, 1, len(widths)))
+    ocean = {name: draw * width for draw, (name, width) in zip(draws.tolist(), widths.items())}
     size = 2 * config.array.count * duration_s * rate_hz
     if size > shutil.disk_usage(next(folder for folder in output.resolve().parents if folder.exists())).free:
         raise HcalocError(f"{output} would take {size / 1e9:.1f} GB, more than is free. Make it shorter.")

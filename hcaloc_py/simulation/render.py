@@ -11,6 +11,7 @@ from hcaloc_py.config.schema import Site
 from hcaloc_py.errors import HcalocError
 from hcaloc_py.numerics import phasor
 from hcaloc_py.propagation.field import Propagator, Sources
+from hcaloc_py.propagation.geometry import Geometry
 from hcaloc_py.propagation.moving import doppler_waveguide
 from hcaloc_py.simulation.scenario import Scenario, complex_normal
 
@@ -87,9 +88,11 @@ class Renderer:
         path = course.heard(np.linspace(0, duration_s, 1001))
         plan_m = 1000 * path[:, 1] * np.exp(1j * np.radians(path[:, 0]))
         speed_m_s, sink_m_s = (abs(np.diff(part)).max() * 1000 / duration_s for part in (plan_m, path[:, 2]))
-        self._check(site, path, speed_m_s)
+        self._check(Geometry(site, ocean), path, speed_m_s)
         waveguide = doppler_waveguide(site, ocean, self.frequencies_hz)
-        propagator = Propagator(waveguide, self.frequencies_hz, site.array.offsets_m, ("outward_m_s",))
+        propagator = Propagator(
+            waveguide, self.frequencies_hz, site.array.offsets_m, Geometry(site, ocean), ("outward_m_s",)
+        )
         self.scenario = Scenario.drawn(site, propagator, self._generator(0))
         self.snaps = self.scenario.noise_levels(self._generator(3), int(duration_s / self.frame_s) + 2, 1)[..., 0]
 
@@ -108,14 +111,17 @@ class Renderer:
         self.noise_rms = min(_RMS / np.sqrt(1 + tones_power), _LOUDEST_RMS / self.snaps.max())
         self.source_level = np.float32(self.noise_rms * np.sqrt(tones_power / lines_power))
 
-    def _check(self, site: Site, path: np.ndarray, speed_m_s: float) -> None:
-        deepest_m = site.ocean.water_depth_m - site.uncertainty.water_depth_m
+    def _check(self, geometry: Geometry, path: np.ndarray, speed_m_s: float) -> None:
+        site, deepest_m = geometry.site, geometry.floors_m(path)[:, -1]
         nearest_m = max(2 * np.hypot(*site.array.offsets_m.T).max(), site.ocean.water_depth_m)
         top_hz = self.frequencies_hz[-1] * (1 + speed_m_s / SOUND_M_S)
-        if not (path[:, 2].min() > 0 and path[:, 2].max() <= deepest_m):
+        if not (path[:, 2].min() > 0 and (path[:, 2] <= deepest_m).all()):
             raise HcalocError(
-                f"the source must stay between the surface and {deepest_m:g} m. Change its depth or depth rate."
+                f"the source must stay between the surface and the seabed, at {deepest_m.min():.4g} m. Change its "
+                "depth or depth rate."
             )
+        if not geometry.reachable(path).all():
+            raise HcalocError("the source's path leaves the chart, or crosses land or a shoal. Change its course.")
         if not 1000 * path[:, 1].min() >= nearest_m:
             raise HcalocError(f"the source must stay {nearest_m:g} m from the array. Change its range or heading.")
         if self.rate_hz <= 2 * top_hz:

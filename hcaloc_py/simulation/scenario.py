@@ -6,7 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hcaloc_py.config.schema import Signal, Site
+from hcaloc_py.config.uncertainty import TILT
 from hcaloc_py.propagation.field import Propagator, Sources
+from hcaloc_py.propagation.geometry import LEANING
 
 WhiteNoise = Callable[[np.random.Generator, tuple[int, ...]], np.ndarray]
 
@@ -31,7 +33,12 @@ class Scenario:
         east, north, gain, phase = rng.standard_normal((4, len(propagator.offsets_m)))
         gains = 10 ** (gain * spread.sensor_gain_db / 20) * np.exp(1j * np.radians(phase * spread.sensor_phase_deg))
         offsets_m = propagator.offsets_m + spread.sensor_position_m * np.column_stack([east, north])
-        return cls(site.signal, replace(propagator, offsets_m=offsets_m), gains.astype(np.complex64))
+        geometry = propagator.geometry
+        if TILT in geometry.fixed:  # an estimator fits the lean toward the source, but a current sets it any way
+            angle = rng.uniform(0, np.pi)
+            offsets_m += geometry.nearer_m((), np.zeros((1, 0))).T * [np.sin(angle), np.cos(angle)]
+            geometry = replace(geometry, fixed={**geometry.fixed, **dict.fromkeys(LEANING, 0)})
+        return cls(site.signal, replace(propagator, offsets_m=offsets_m, geometry=geometry), gains.astype(np.complex64))
 
     def field(self, sources: Sources) -> np.ndarray:
         """(path x point, frequency, sensor), as the sensors give it."""

@@ -3,7 +3,6 @@
 import numpy as np
 
 from hcaloc_py.config.geometry import SOUND_M_S
-from hcaloc_py.config.ocean import Ocean
 from hcaloc_py.config.schema import World
 from hcaloc_py.config.uncertainty import SLOPE
 from hcaloc_py.errors import HcalocError
@@ -18,18 +17,10 @@ _SCREEN_POINTS_PER_WAVELENGTH = 4
 _VALUES_AT_ONCE = 8e6
 
 
-def _to_full_depth(ocean: Ocean, nominal: Ocean) -> Ocean:
-    """Below its own profile, a perturbed ocean goes on as the nominal one does."""
-    end_m, speed = ocean.sound_speed[-1]
-    faster = speed - np.interp(end_m, *np.transpose(nominal.sound_speed))
-    deeper = [(depth_m, speed + faster) for depth_m, speed in nominal.sound_speed if depth_m > end_m]
-    return ocean.model_copy(update={"sound_speed": (*ocean.sound_speed, *deeper)})
-
-
 class Sea:
     def __init__(self, world: World, offsets: dict[str, float], rng: np.random.Generator) -> None:
         self.world, self.offsets = world, offsets
-        self.ocean = _to_full_depth(perturbed(world.ocean, offsets), world.ocean)
+        self.ocean = perturbed(world.ocean, offsets)
         for_chart, for_waves = rng.spawn(2)  # which share no draw with the offsets
         self.chart_error = chart_error(for_chart, world.uncertainty.chart_m)
         self.waves = InternalWaves(for_waves, world.tracks.internal_waves_m)
@@ -59,7 +50,7 @@ class Sea:
         # The seabed has no slope across a path, so each sensor stands where its distance puts it on that path.
         water_m = self.water_m(*(toward[..., None] * (range_m[:, None] - distance_m)))
         on_seabed = not (array.positions or array.depth_m)
-        depth_m = water_m if on_seabed else sensor_depths_m(self.world.ocean, array, self.offsets)
+        depth_m = water_m if on_seabed else sensor_depths_m(self.world, self.offsets)[0]
         return Receivers(distance_m, np.broadcast_to(depth_m, water_m.shape), water_m)
 
     def field(self, positions: np.ndarray, times_s: np.ndarray, sensors_m: np.ndarray) -> np.ndarray:

@@ -2,10 +2,13 @@
 
 import numpy as np
 
+from hcaloc_py.config.ocean import MAX_EOFS
 from hcaloc_py.config.schema import World
-from hcaloc_py.config.uncertainty import Uncertainty
+from hcaloc_py.config.uncertainty import BOW, EOF, SLOPE, Uncertainty
 from hcaloc_py.observation import Observation
+from hcaloc_py.propagation.family import from_uniform
 from hcaloc_py.propagation.field import Propagator, Sources, at_snr
+from hcaloc_py.propagation.geometry import Geometry
 from hcaloc_py.propagation.tabulate import solve_waveguide
 from hcaloc_py.simulation.render import Course, Renderer
 from hcaloc_py.simulation.scenario import Scenario
@@ -16,8 +19,14 @@ def true_ocean(world: World, track: Track) -> dict[str, float]:
     """Offsets of the uncertain parameters in this track's own ocean."""
     rng = generator(world, track.split, track.index, Draw.OCEAN)
     # Every parameter takes a draw, so that adding an uncertainty leaves the others' values as they were.
-    draws = {name: rng.uniform(-1, 1) for name in Uncertainty.model_fields}
-    return {name: draws[name] * width for name, width in world.uncertainty.half_widths().items()}
+    names = [*Uncertainty.model_fields, BOW, *(f"{EOF}{number + 1}" for number in range(MAX_EOFS))]
+    draws = dict(zip(names, from_uniform(names, rng.uniform(-1, 1, len(names))).tolist()))
+    offsets = {name: draws[name] * width for name, width in world.half_widths().items()}
+    if SLOPE in offsets:  # the seabed may not rise above the source
+        path = track.truth
+        level_m = Geometry(world, offsets | {SLOPE: 0}).floors_m(path)[:, -1]
+        offsets[SLOPE] = max(offsets[SLOPE], float(np.max((path[:, 2] - level_m) / path[:, 1])))
+    return offsets
 
 
 class Simulator:
@@ -30,7 +39,7 @@ class Simulator:
     def scenario(self, track: Track) -> Scenario:
         world, offsets = self.world, true_ocean(self.world, track)
         if self._solved is None or self._solved[0] != offsets:
-            self._solved = offsets, Propagator.of(world, solve_waveguide(world, offsets))
+            self._solved = offsets, Propagator.of(world, solve_waveguide(world, offsets), offsets)
         return Scenario.drawn(world, self._solved[1], generator(world, track.split, track.index, Draw.SENSORS))
 
     def _field(self, scenario: Scenario, track: Track, frames: np.ndarray) -> np.ndarray:

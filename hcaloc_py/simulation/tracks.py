@@ -7,10 +7,13 @@ import numpy as np
 
 from hcaloc_py.config.geometry import displaced, straight_line
 from hcaloc_py.config.schema import World
+from hcaloc_py.errors import HcalocError
+from hcaloc_py.propagation.geometry import NO_WATER, TIDE, Geometry
 
 SPLITS = ("train", "valid", "test")
 # The steered network's own draws never share a seed with a track.
 _SEED_GROUPS = (*SPLITS, "steered-train", "steered-valid")
+_SHORTENINGS = 60  # after so many, a track is a point
 
 
 class Draw(IntEnum):
@@ -74,7 +77,10 @@ def _paper_track(world: World, split: str, index: int) -> Track:
     ranges_km = world.source.range_km[::-1] if tracks.closing else world.source.range_km
     first, last = np.transpose([tracks.azimuth_deg, ranges_km, (depth_m, depth_m)])
     step = (last - first) / tracks.frames
-    return Track(split, index, tracks.frames, first + rng.random() * step, step, straight=False)
+    track = Track(split, index, tracks.frames, first + rng.random() * step, step, straight=False)
+    if not Geometry(world).reachable(track.truth).all():
+        raise HcalocError("tracks.azimuth_deg: the paper's track leaves the chart or its water. Give other bearings.")
+    return track
 
 
 def _straight_track(world: World, split: str, index: int) -> Track:
@@ -85,9 +91,11 @@ def _straight_track(world: World, split: str, index: int) -> Track:
     step = np.array([speed * np.sin(heading), speed * np.cos(heading), sink]) * world.signal.frame_s
     turn = rng.choice([-1, 1]) * np.radians(tracks.turn_deg_s) * world.signal.frame_s if tracks.turn_deg_s else 0
     low, high = source.limits
-    while True:
+    geometry = Geometry(world, {TIDE: -world.uncertainty.water_depth_m})
+    for _ in range(_SHORTENINGS):
         for start in rng.uniform(low, high, (200, 3)):
             track = Track(split, index, tracks.frames, start, step, straight=True, turn=turn)
-            if ((low <= track.truth) & (track.truth <= high)).all():
+            if ((low <= track.truth) & (track.truth <= high)).all() and geometry.reachable(track.truth).all():
                 return track
         step = step * 0.8  # this track is too long for the limits on range or depth
+    raise HcalocError(f"source: {NO_WATER}")

@@ -31,7 +31,6 @@ class System:
 
     name: ClassVar[str]
     network: ClassVar[type["Network"] | None] = None  # that its model holds
-    fits_ocean: ClassVar[bool] = True  # if not, a rough surrogate of the family of oceans will do for its errors
     needs_truth: ClassVar[bool] = False  # then it is a yardstick: it has no model, and reads no recording
     colour: ClassVar[str] = "#999999"  # in figures
 

@@ -82,7 +82,7 @@ class FieldSystem(System):
 
 @register
 class Paper(FieldSystem):
-    name, network, fits_ocean, colour = "paper", PaperNetwork, False, "#CC79A7"
+    name, network, colour = "paper", PaperNetwork, "#CC79A7"
 
     def estimate(self, observation: Observation) -> Estimates:
         positions = self.forward(PaperNetwork(self.site).features(observation))
@@ -91,7 +91,7 @@ class Paper(FieldSystem):
 
 @register
 class Mfp(FieldSystem):
-    name, fits_ocean, colour = "mfp", False, "#E69F00"
+    name, colour = "mfp", "#E69F00"
 
     def scene(self, observation: Observation) -> Scene:
         scene, processor = super().scene(observation), self.site.mfp.processor
@@ -135,7 +135,7 @@ class Focalized(FieldSystem):
 
     @classmethod
     def same_estimates_as(cls, config: Config) -> str:
-        return cls.name if config.uncertainty.half_widths() or config.mfp.processor != "bartlett" else Mfp.name
+        return cls.name if config.half_widths() or config.mfp.processor != "bartlett" else Mfp.name
 
     def estimate(self, observation: Observation) -> Estimates:
         return judge(self.site, self.matched.infer(self.scene(observation))[0])
@@ -188,7 +188,7 @@ class Bound(System):
 
     def limit(self, positions: np.ndarray, ocean: dict[str, float], world: Config) -> Estimates:
         """No positions, and as errors the least that the data allow."""
-        widths = self.site.uncertainty.half_widths()
+        widths = self.site.half_widths()
         scaled = np.clip([ocean.get(name, 0) / width for name, width in widths.items()], -1, 1)
         sigmas = bound(world, Propagator.of(self.site, self.model.waveguide), positions, scaled)
         return replace(Estimates.of_positions(sigmas * np.nan), errors=sigmas)

@@ -38,7 +38,7 @@ def load_config(path: Path) -> Config:
         )
     # Of the whole family, the shallowest ocean with the fastest water and slowest seabed traps fewest modes.
     signs = {"water_depth_m": -1, "upper_speed_m_s": 1, "seabed_speed_m_s": -1, "deep_speed_m_s": 1}
-    offsets = {name: signs.get(name, 0) * width for name, width in config.uncertainty.half_widths().items()}
+    offsets = {name: signs.get(name, 0) * width for name, width in config.half_widths().items()}
     try:
         kraken.solve(perturbed(config.ocean, offsets), config.signal.tones_hz[0], np.ones(1))
     except HcalocError as error:

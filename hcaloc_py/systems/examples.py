@@ -4,17 +4,20 @@ import numpy as np
 
 from hcaloc_py.config.geometry import SOUND_M_S
 from hcaloc_py.config.schema import Site, Steered
+from hcaloc_py.errors import HcalocError
 from hcaloc_py.frontend.bearing import BearingScan
 from hcaloc_py.frontend.conditioning import blank_impulses
 from hcaloc_py.frontend.steered import beam_statistics, feature_rows
 from hcaloc_py.frontend.steering import Steering
 from hcaloc_py.numerics import TINY, power
 from hcaloc_py.observation import CONTEXT
+from hcaloc_py.propagation.family import from_uniform
 from hcaloc_py.propagation.field import Propagator, Sources, at_snr
+from hcaloc_py.propagation.geometry import NO_WATER
 from hcaloc_py.propagation.waveguide import Waveguide
 from hcaloc_py.simulation.scenario import Scenario, WhiteNoise, complex_normal
 
-_BATCH = 20
+_BATCH, _MOST_DRAWS = 20, 1000
 _OCEAN_WEIGHT = 0.3
 _TONE_SPREAD_DB = 6
 _NOISE_POOL = 2**22
@@ -70,14 +73,10 @@ class ExampleMaker:
         return features, targets
 
     def _batch(self, rng: np.random.Generator, white: WhiteNoise, count: int) -> tuple[np.ndarray, np.ndarray]:
-        site, signal, waveguide = self.site, self.site.signal, self.propagator.waveguide
+        site, signal = self.site, self.site.signal
         recorded = rng.random() < self.settings.recording_share
-        low, high = site.source.limits
-        # A little beyond the limits, so that sources at the limits are not pulled inward.
-        margin = np.minimum(0.02 * (high - low), low / 2)
-        positions = rng.uniform(low - margin, high + margin, (count, 3))
-        positions[:, 2] = positions[:, 2].clip(max=waveguide.max_depth_m)
-        oceans = rng.uniform(-1, 1, (count, waveguide.parameter_count))
+        positions, names = self._positions(rng, count), self.propagator.ocean_names
+        oceans = from_uniform(names, rng.uniform(-1, 1, (count, len(names))))
         outward_m_s = site.top_speed_m_s * rng.random(count) * np.cos(rng.uniform(0, np.pi, count))
         # A moving source's Doppler factor follows its speed, but a clock's error does not.
         doppler = recorded * site.top_speed_m_s / SOUND_M_S * rng.uniform(-1, 1, count)
@@ -105,6 +104,17 @@ class ExampleMaker:
         statistics = beam_statistics(self.steering, values, azimuth_deg, range_km)
         features = feature_rows(self.steering, *statistics, azimuth_deg, range_km)
         return features, self.targets.encode(positions, oceans, azimuth_deg)
+
+    def _positions(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        """A little beyond the limits, so that sources at the limits are not pulled inward."""
+        low, high = self.site.source.limits
+        margin, found = np.minimum(0.02 * (high - low), low / 2), np.zeros((0, 3))
+        for _ in range(_MOST_DRAWS):
+            drawn = rng.uniform(low - margin, high + margin, (count, 3))
+            found = np.vstack([found, drawn[self.propagator.geometry.reachable(drawn)]])
+            if len(found) >= count:
+                return found[:count]
+        raise HcalocError(f"source: {NO_WATER}")
 
     def _scanned(
         self, rng: np.random.Generator, positions: np.ndarray, field: np.ndarray

@@ -4,7 +4,6 @@ import shutil
 import time
 import zipfile
 import zlib
-from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
@@ -15,29 +14,42 @@ from hcaloc_py.config.stored import stored_config
 from hcaloc_py.errors import HcalocError
 from hcaloc_py.files import read_json, replacing, write_json
 from hcaloc_py.kaldi.network import FINAL_MODEL
-from hcaloc_py.propagation.waveguide import Waveguide
+from hcaloc_py.propagation.polynomial import Polynomial
+from hcaloc_py.propagation.waveguide import Levels, Waveguide
 from hcaloc_py.systems.base import SYSTEMS, Model, system_named
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "model.json"
 WAVEGUIDE_FILE = "waveguide.npz"
 
+_TABLES, _PLAIN = ("horizontal", "sources", "receivers"), ("depth_step_m", "field_error", "uneven")
 _MEND = "Copy the model directory again, or rerun stage 3."
 
 
 def save_waveguide(path: Path, waveguide: Waveguide) -> None:
+    arrays: dict = {name: value for name in _PLAIN if (value := getattr(waveguide, name)) is not None}
+    for name, part in zip(_TABLES, waveguide.polynomials):
+        arrays |= {name: part.table, f"{name}_exponents": part.exponents}
     with replacing(path) as scratch:
-        np.savez(scratch, **{field.name: getattr(waveguide, field.name) for field in fields(waveguide)})
+        np.savez(scratch, **arrays, **{f"level_{name}": value for name, value in waveguide.levels._asdict().items()})
 
 
 def load_waveguide(path: Path) -> Waveguide:
     try:
-        with np.load(path) as stored:
-            return Waveguide(
-                **{field.name: stored[field.name][()] for field in fields(Waveguide) if field.name in stored}
-            )
-    except (ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
+        with np.load(path) as file:
+            stored = _from_format_1(dict(file)) if "exponents" in file else dict(file)
+        horizontal, sources, receivers = (Polynomial(stored[f"{name}_exponents"], stored[name]) for name in _TABLES)
+        levels = Levels(*(stored[key].item() for name in Levels._fields if (key := f"level_{name}") in stored))
+        plain: dict = {name: stored[name][()] for name in _PLAIN if name in stored}
+        return Waveguide(horizontal, sources, receivers, levels=levels, **plain)
+    except (KeyError, ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
         raise HcalocError(f"{path} is damaged ({error}). {_MEND}") from error
+
+
+def _from_format_1(stored: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """It has one level, with the water depth among the parameters of its polynomials, whose terms are shared."""
+    tables = stored["wavenumbers"][None], stored["source_shapes"][None], np.moveaxis(stored["receiver_shapes"], -1, 0)
+    return stored | dict(zip(_TABLES, tables)) | {f"{name}_exponents": stored["exponents"] for name in _TABLES}
 
 
 def _checksum(path: Path) -> int:

@@ -74,7 +74,7 @@ class SteeredNetwork(Network):
             positions, rates = _robust_lines(positions, scene.windows)
             oceans, outward_m = np.median(oceans[scene.windows.frames], axis=1), 1000 * rates[:, 1]
         across_m = np.radians(scene.bearings.of_windows(rows, observation.span)[1]) * 1000 * positions[:, 1]
-        values = dict(zip(POSITION, positions.T)) | dict(zip(self.config.uncertainty.half_widths(), oceans.T))
+        values = dict(zip(POSITION, positions.T)) | dict(zip(self.config.half_widths(), oceans.T))
         values |= dict(zip(VELOCITY, np.array([across_m, outward_m]) / observation.step_s))
         if observation.shifts is not None:
             values[DOPPLER] = scene.windows.mean(observation.shifts[:, None])[:, 0]
