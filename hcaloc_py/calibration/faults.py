@@ -1,43 +1,47 @@
 """Test each sensor's sound against what the others predict of it (docs/calibration.md, Eq. 6)."""
 
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp
 
-from hcaloc_py.calibration.array_fit import Faults
+from hcaloc_py.calibration.array_fit import Faults, stated_spreads
 from hcaloc_py.calibration.solution import Solution
 from hcaloc_py.inference.chances import FALSE_ALARM
 from hcaloc_py.numerics import TINY, phasor
 
 _SUSPECTS = 6  # the sensors that fit worst are tested, each time
-_MOST_ENERGY = 50  # however clear the sound, a prediction is trusted to one part in the root of this
-_GRID = np.arange(-20, 21)
-_GRID_RADIANS = 0.6  # from one place to the next, at the top frequency
+_MOST_ENERGY = 100  # however clear the sound, a prediction is trusted to one part in the root of this
+_GRID = np.arange(-24, 25)
+_GRID_RADIANS = 0.4  # from one place to the next, at the top frequency
 _LEAST_RADIANS = 0.1  # of a sensor's error, even if none is stated
 _PHASES = np.linspace(-3, 3, 7)  # in spreads
 
 
-def find_faults(solution: Solution) -> tuple[Faults, list[int]]:
-    """The faults of wiring in the solution's frames, and the sensors whose sound is unlike the others' in any case."""
+class Findings(NamedTuple):
+    faults: Faults
+    unrelated: list[int]  # sensors whose sound is unlike the others' wherever they lie
+    slipped: dict[int, np.ndarray]  # sensors that were fitted a cycle off, and how far from the table they fit best
+
+
+class _Tests(NamedTuple):
+    suspects: np.ndarray
+    upright: np.ndarray  # (place, channel): the log Bayes factor over an unrelated sound
+    flipped: np.ndarray  # the same, with the channel inverted
+    best_m: np.ndarray  # (suspect, 2): the likeliest offset from the table, with its own channel
+
+
+def examined(solution: Solution, known: Faults) -> Findings:
+    """The faults include those that are `known`, and mended in the solution's frames."""
     vectors, sensors = solution.frames.vectors.copy(), solution.site.array.count
-    inverted, swapped, unrelated = list[int](), list[tuple[int, int]](), list[int]()
+    inverted, swapped, unrelated = list(known.inverted), list(known.swapped), list[int]()
     table_turns, turns = _turns_at_table(solution), solution.turns
     # A fault spoils its neighbours' predictions too, so only the plainest is taken each time.
     for _ in range(max(1, sensors // 3)):
-        taken = [*inverted, *np.ravel(swapped).astype(int), *unrelated]
-        suspects, upright, flipped = _evidence(solution, vectors, turns, table_turns, taken)
-        sound = upright.diagonal()
-        other = np.maximum(sound, 0)
-        odds: dict[tuple[int, ...], float] = {
-            (i,): flipped[i, i] - other[i] - np.log(sensors) for i in range(len(suspects))
-        }
-        for i, j in combinations(range(len(suspects)), 2):
-            both = upright[i, j] + upright[j, i] - other[i] - other[j] - np.log(sensors * (sensors - 1) / 2)
-            odds[i, j] = both if min(upright[i, j], upright[j, i]) > 0 else -np.inf
-        best = max(odds, key=odds.__getitem__, default=())
-        if best and odds[best] > -np.log(FALSE_ALARM / 2):
-            chosen = sorted(suspects[list(best)].tolist())
+        tests = _tested(solution, vectors, turns, table_turns, unrelated)
+        suspects, sound = tests.suspects, tests.upright.diagonal()
+        if chosen := _plainest(tests, sensors, {*inverted, *np.ravel(swapped).tolist()}):
             if len(chosen) == 1:
                 inverted += chosen
             else:
@@ -48,7 +52,24 @@ def find_faults(solution: Solution) -> tuple[Faults, list[int]]:
             unrelated.append(int(suspects[sound.argmin()]))
         else:
             break
-    return Faults(tuple(sorted(inverted)), tuple(sorted(swapped))), unrelated
+    moves_m = tests.best_m - solution.errors[:2, suspects].T
+    advances_m = np.einsum("aws,sa->ws", solution.paths.by_offset[..., suspects], moves_m)
+    far = solution.wavenumbers[-1] * np.sqrt(np.mean(advances_m**2, axis=0)) > np.pi / 2
+    far &= (sound > -np.log(FALSE_ALARM)) & (solution.spreads[0] > 0)
+    slipped = dict(zip(suspects[far].tolist(), tests.best_m[far]))
+    return Findings(Faults(tuple(sorted(inverted)), tuple(sorted(swapped))), unrelated, slipped)
+
+
+def _plainest(tests: _Tests, sensors: int, named: set[int]) -> list[int]:
+    """One sensor that is inverted, two that are swapped, or none. Each kind has half the rate of false alarms."""
+    upright, rows = tests.upright, [row for row, sensor in enumerate(tests.suspects) if sensor not in named]
+    other = np.maximum(upright.diagonal(), 0)
+    odds: dict[tuple[int, ...], float] = {(i,): tests.flipped[i, i] - other[i] - np.log(sensors) for i in rows}
+    for i, j in combinations(rows, 2):
+        if min(upright[i, j], upright[j, i]) > 0:
+            odds[i, j] = upright[i, j] + upright[j, i] - other[i] - other[j] - np.log(sensors * (sensors - 1) / 2)
+    odds[()] = -np.log(FALSE_ALARM / 2)
+    return sorted(tests.suspects[list(max(odds, key=odds.__getitem__))].tolist())
 
 
 def _turns_at_table(solution: Solution) -> np.ndarray:
@@ -57,21 +78,19 @@ def _turns_at_table(solution: Solution) -> np.ndarray:
     return solution.turns / solution.gains * phasor(-solution.wavenumbers[:, None] * moved_m[:, None])
 
 
-def _evidence(
-    solution: Solution, vectors: np.ndarray, turns: np.ndarray, table_turns: np.ndarray, taken: list[int]
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The suspects, and (place, channel) log Bayes factors over an unrelated sound: as it is, and inverted."""
+def _tested(
+    solution: Solution, vectors: np.ndarray, turns: np.ndarray, table_turns: np.ndarray, left_out: list[int]
+) -> _Tests:
+    """Each suspect's channel at each suspect's place, over all that the place may be off by."""
     span, aligned = solution.span, vectors / turns
     split = span.split(aligned)
     gains = split.gains()
     left = np.maximum(1 - span.leverages(gains), 1e-4)
     residual = (aligned - span.vectors(gains * split.coordinates)) / left  # from a prediction without that sensor
     # Frames that are alike share the prediction's errors, so together they count once.
-    by_tone = solution.frames.vectors.swapaxes(0, 1)
-    alike = np.mean(abs(by_tone @ by_tone.conj().swapaxes(1, 2)) ** 2, axis=0).sum(axis=1).clip(1)
-    weights = left * span.live[:, None] / (split.noise[..., None] * alike[:, None, None] + TINY)
+    weights = left * span.live[:, None] / (split.noise[..., None] * solution.alike[:, None, None] + TINY)
     misfit = np.sum(weights * abs(residual) ** 2, axis=(0, 1))
-    suspects = np.setdiff1d(np.flatnonzero(span.live.any(axis=0)), taken)
+    suspects = np.setdiff1d(np.flatnonzero(span.live.any(axis=0)), left_out)
     suspects = suspects[np.argsort(-misfit[suspects])[:_SUSPECTS]]
 
     wavenumbers, spreads = solution.wavenumbers, solution.spreads
@@ -79,8 +98,9 @@ def _evidence(
     grid_m = _GRID * max(_GRID_RADIANS / wavenumbers[-1], spread_m / 5)
     # Student's t of three degrees of freedom: a sensor far off its place is likelier than the spread says.
     prior = -2.5 * np.log1p((grid_m[:, None] ** 2 + grid_m**2) / (3 * spread_m**2))[..., None] - _PHASES**2 / 2
-    prior, phases = prior - logsumexp(prior), np.exp(1j * _PHASES * spreads[3])
+    prior, phases = prior - logsumexp(prior), np.exp(1j * _PHASES * stated_spreads(solution.site)[3])
     upright, flipped = np.zeros((2, len(suspects), len(suspects)))
+    best_m = np.zeros((len(suspects), 2))
     toward, heard = solution.paths.by_offset, np.moveaxis(vectors[..., suspects], 2, 0)
     for row, place in enumerate(suspects):
         predicted = (aligned - residual)[..., place] * table_turns[..., place]
@@ -92,4 +112,5 @@ def _evidence(
         match = 2 * trust[:, None, None, None] * (((east.T * products) @ north)[..., None] * phases).real
         for evidence, sign in ((upright, 1), (flipped, -1)):
             evidence[row] = logsumexp(prior + sign * match, axis=(1, 2, 3)) - trust * energy
-    return suspects, upright, flipped
+        best_m[row] = grid_m[list(np.unravel_index(np.argmax(prior + match[row]), prior.shape)[:2])]
+    return _Tests(suspects, upright, flipped, best_m)

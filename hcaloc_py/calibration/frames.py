@@ -1,4 +1,4 @@
-"""A bounded set of clear frames, spread over a recording's bearings and times."""
+"""A bounded set of the clearest frames, spread over a recording's bearings and times."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from hcaloc_py.frontend.bearing import BearingScan
 from hcaloc_py.frontend.conditioning import conditioned
 from hcaloc_py.frontend.steering import Steering
 from hcaloc_py.inference.chances import FALSE_ALARM
-from hcaloc_py.numerics import TINY, power
+from hcaloc_py.numerics import TINY, hermitian, power
 from hcaloc_py.observation import Observation
 
 _FRAMES, _SNAPSHOTS = 64, 192  # as many frames are kept as hold both
@@ -24,32 +24,51 @@ _FEWEST_SENSORS = 3
 
 class Frames(NamedTuple):
     vectors: np.ndarray  # (frame, frequency, sensor), of unit length, and zero at a dead sensor
+    shifts: np.ndarray  # of the tones
     azimuth_deg: np.ndarray
     range_km: np.ndarray  # of the scan's zone
-    shifts: np.ndarray  # of the tones
-    evidence: np.ndarray
+    clarity: np.ndarray  # the log Bayes factor of a source, less the least that is beyond chance
+
+    @classmethod
+    def scanned(cls, scan: BearingScan, vectors: np.ndarray, shifts: np.ndarray) -> "Frames":
+        steering, surfaces = scan.steering, scan.surfaces(vectors[..., None])
+        zone, cell = np.divmod(surfaces.reshape(len(vectors), -1).argmax(axis=1), surfaces.shape[2])
+        azimuth_deg = np.nan_to_num(scan.exact_shape.reported_deg(cell * 360 / surfaces.shape[2]))
+        frames = cls(vectors, shifts, azimuth_deg, steering.zones_km[zone], np.zeros(len(vectors)))
+        evidence = ModalSpan.at(steering, azimuth_deg, frames.range_km, frames.live).split(vectors).evidence
+        # In noise a Bayes factor has a mean of one, so this bounds the rate of false alarms among all these frames.
+        clarity = evidence - np.log(surfaces.size / FALSE_ALARM)
+        return frames._replace(clarity=np.where(frames.live.sum(axis=1) < _FEWEST_SENSORS, -np.inf, clarity))
 
     @property
     def live(self) -> np.ndarray:
         """(frame, sensor)"""
         return np.asarray(self.vectors.any(axis=1))
 
+    @property
+    def clear(self) -> "Frames":
+        return self.select(self.clarity > 0)
+
     def select(self, rows: np.ndarray) -> "Frames":
         return Frames(*(part[rows] for part in self))
 
+    def alike(self) -> np.ndarray:
+        """(frame,): how many frames have much the same vectors as each, and so share the model's errors with it."""
+        by_tone = self.vectors.swapaxes(0, 1)
+        return np.mean(abs(by_tone @ hermitian(by_tone)) ** 2, axis=0).sum(axis=1).clip(1)
 
-def clear_frames(scan: BearingScan, observations: Iterable[Observation]) -> Frames | None:
-    """None if no frame holds a source."""
+
+def gathered(scan: BearingScan, observations: Iterable[Observation]) -> Frames | None:
+    """None if all is silent."""
     kept, seen = None, 0
     for observation in observations:
-        if observation.live.sum() < _FEWEST_SENSORS or not observation.values.any():
+        if not observation.values.any():
             continue
         most, length = _most_frames(scan.steering, observation.count), len(observation.values)
         seen += length
         # The longer the recording has run, the smaller the share of its frames that could be kept.
-        found = _clear(scan, conditioned(observation), min(length, max(_LATE_FRAMES, most * length // seen)))
-        if len(found.vectors):
-            kept = _thinned(found if kept is None else Frames(*map(np.concatenate, zip(kept, found))), most)
+        found = _loudest(scan, conditioned(observation), min(length, max(_LATE_FRAMES, most * length // seen)))
+        kept = _thinned(found if kept is None else Frames(*map(np.concatenate, zip(kept, found))), most)
     return kept
 
 
@@ -59,20 +78,12 @@ def _most_frames(steering: Steering, snapshots: int) -> int:
     return int(np.clip(_MOST_PRODUCTS / products, _FEWEST_FRAMES, max(_FRAMES, _SNAPSHOTS // snapshots)))
 
 
-def _clear(scan: BearingScan, observation: Observation, count: int) -> Frames:
-    """The loudest frame of each of `count` stretches, if its vectors lie in the modes' span beyond chance."""
-    steering, levels = scan.steering, power(observation.values.reshape(len(observation.values), -1))
+def _loudest(scan: BearingScan, observation: Observation, count: int) -> Frames:
+    """One frame from each of `count` stretches."""
+    levels = power(observation.values.reshape(len(observation.values), -1))
     rows = np.array([each[levels[each].argmax()] for each in np.array_split(np.arange(len(levels)), count)])
-    vectors = _leading(observation.values[rows]) * observation.live
-    surfaces = scan.surfaces(vectors[..., None])
-    zone, cell = np.divmod(surfaces.reshape(count, -1).argmax(axis=1), surfaces.shape[2])
-    azimuth_deg = np.nan_to_num(steering.shape.reported_deg(cell * 360 / surfaces.shape[2]))
     shifts = np.zeros(count) if observation.shifts is None else observation.shifts[rows]
-    frames = Frames(vectors, azimuth_deg, steering.zones_km[zone], shifts, np.zeros(count))
-    frames = frames.select(frames.live.sum(axis=1) >= _FEWEST_SENSORS)
-    evidence = ModalSpan.at(steering, frames.azimuth_deg, frames.range_km, frames.live).split(frames.vectors).evidence
-    # In noise a Bayes factor has a mean of one, so this bounds the rate of false alarms in a whole block.
-    return frames._replace(evidence=evidence).select(evidence > np.log(surfaces.size / FALSE_ALARM))
+    return Frames.scanned(scan, _leading(observation.values[rows]) * observation.live, shifts)
 
 
 def _leading(values: np.ndarray) -> np.ndarray:
@@ -88,8 +99,9 @@ def _unit(vectors: np.ndarray) -> np.ndarray:
 
 
 def _thinned(frames: Frames, most: int) -> Frames:
-    """The clearest frame of each sector of bearing, then the second clearest of each, and so on."""
+    """The clearest frame of each sector of bearing, then the second clearest of each, and so on. Unclear ones last."""
     sectors = frames.azimuth_deg // _SECTOR_DEG
-    order = np.lexsort((-frames.evidence, sectors))
+    order = np.lexsort((-frames.clarity, sectors))
     ranks = order.argsort() - np.searchsorted(sectors[order], sectors)
-    return frames.select(np.sort(np.lexsort((-frames.evidence, ranks))[:most]))
+    ranks[frames.clarity <= 0] = len(ranks)
+    return frames.select(np.sort(np.lexsort((-frames.clarity, ranks))[:most]))

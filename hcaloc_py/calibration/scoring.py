@@ -8,7 +8,8 @@ from hcaloc_py.calibration.paths import Paths
 from hcaloc_py.calibration.span import ModalSpan
 from hcaloc_py.numerics import TINY, hermitian
 
-_FITTED_FREQUENCIES = 1.5  # a sensor's delay, gain and phase take up the scores of this many
+_LEAST_MISFIT = 1e-3  # of the signal's power: that of the modes which the steering leaves out
+_SHARED_MISFIT = 3  # neighbouring tones share the model's errors. Set on simulated oceans at the edge of their spreads
 
 
 class Scores(NamedTuple):
@@ -22,17 +23,23 @@ class Scores(NamedTuple):
 
 
 def scores(
-    span: ModalSpan, vectors: np.ndarray, wavenumbers: np.ndarray, paths: Paths, spreads: np.ndarray, off: np.ndarray
+    span: ModalSpan,
+    vectors: np.ndarray,
+    alike: np.ndarray,
+    wavenumbers: np.ndarray,
+    paths: Paths,
+    spreads: np.ndarray,
+    off: np.ndarray,
 ) -> Scores:
     """`spreads` are those of a frame's unknowns, and `off` how many of those each lies from its prior's centre."""
     frames, frequencies, sensors = vectors.shape
     split, repeats = span.split(vectors), frames * frequencies
-    # All the frames may have the same modal amplitudes, so together they count those amplitudes' prior once.
+    # All frames and tones may stray alike from the modes' stated powers, so together they count that prior once.
     wiener, wide = split.gains(), split.gains(repeats)
     signal = span.vectors(wiener * split.coordinates)
     residual = vectors - span.vectors(wide * split.coordinates)
     noise = split.noise[..., None]
-    weights = 2 / (noise + TINY) * vectors.any(axis=2, keepdims=True)
+    weights = 2 / (noise + _LEAST_MISFIT / sensors * alike[:, None, None]) * vectors.any(axis=2, keepdims=True)
 
     # Each sensor's own noise is in both the signal and the residual. Their mean product is taken off.
     expected = span.live[:, None] - span.leverages(1 - (1 - wide) * (1 - wide + wide / repeats))
@@ -81,9 +88,14 @@ def scores(
     taken = np.linalg.pinv(cross @ common.T) @ cross
     information, score = information - cross.T @ taken, score - common @ score @ taken
 
-    # An error of the model repeats from frame to frame, so each tone's summed scores vary more than noise makes them.
-    variance = 2 * np.sum(strengths * expected, dtype=float)
-    dispersion = np.sum(abs(terms.sum(axis=0, dtype=complex)) ** 2) / (variance + 1e-30)
-    dispersion *= frequencies / max(frequencies - _FITTED_FREQUENCIES, 1)
     scale = spreads * np.sqrt(frames)
-    return Scores(score, information, steps * scale, coupling * scale[:, None], max(1.0, float(dispersion)))
+    dispersion = _dispersion(terms.sum(axis=0, dtype=complex), 2 * np.sum(strengths * expected, axis=0, dtype=float))
+    return Scores(score, information, steps * scale, coupling * scale[:, None], dispersion)
+
+
+def _dispersion(sums: np.ndarray, variances: np.ndarray) -> float:
+    """An error of the model repeats from frame to frame, so (frequency, sensor) sums of scores vary beyond noise."""
+    shares = variances / (variances.sum(axis=0) + 1e-30)
+    left = np.sum(abs(sums - shares * sums.sum(axis=0)) ** 2)  # by a change of each sensor's gain and phase
+    expected = np.sum(variances * (1 - shares))
+    return 1 + _SHARED_MISFIT * max(0.0, float(left / (expected + 1e-9 * variances.sum() + 1e-30)) - 1)

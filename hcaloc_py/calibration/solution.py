@@ -15,7 +15,9 @@ from hcaloc_py.inference.chances import FALSE_ALARM
 from hcaloc_py.numerics import phasor
 
 _LINEAR_RADIANS = 1.0  # the most that one step turns a sensor's phase, or a frame's at an RMS sensor
-_SPREADS_HELD = 3  # the first frequencies are those that an error of so many spreads turns by no more than that
+_SPREADS_HELD = (
+    3  # few errors are larger. The first frequencies are those that such an error turns by no more than that
+)
 _WIDENING = 1.3  # of the band's top, from one step to the next
 _MOST_STEPS = 12  # with the whole band
 _SETTLED = 0.1  # the mean square of a step, in standard errors
@@ -25,10 +27,11 @@ _THIN = 0.3  # an array whose width is under this share of its length may be sca
 class Solution:
     """`errors` is (4, sensor), as in `stated_spreads`."""
 
-    def __init__(self, site: Site, steering: Steering, frames: Frames) -> None:
+    def __init__(self, site: Site, steering: Steering, frames: Frames, errors: np.ndarray | None = None) -> None:
         self.site, self.steering, self.frames = site, steering, frames
         self.wavenumbers, self.spreads = mean_wavenumbers(steering), stated_spreads(site)
-        self.errors, self.unknowns = np.zeros((4, site.array.count)), Unknowns.of(frames)
+        self.errors = np.zeros((4, site.array.count)) if errors is None else errors
+        self.unknowns, self.alike = Unknowns.of(frames), frames.alike()
         self._factor = np.eye(len(self._free))  # Cholesky's, of the precision of the free errors over their spreads
         self._point()
 
@@ -87,10 +90,14 @@ class Solution:
                 self._step(admitted)
             self._choose_sides()
             top = max(_WIDENING * top, wavenumbers[admitted])
-        self._step(len(wavenumbers))
+        return self.settle()
+
+    def settle(self) -> "Solution":
+        """With the whole band."""
+        self._step(len(self.wavenumbers))
         self._point()
         for _ in range(_MOST_STEPS):
-            if self._step(len(wavenumbers)) < _SETTLED and not (self._choose_sides() or self._widen()):
+            if self._step(len(self.wavenumbers)) < _SETTLED and not (self._choose_sides() or self._widen()):
                 break
         return self
 
@@ -100,7 +107,7 @@ class Solution:
         vectors, unknowns = (self.frames.vectors / self.turns)[:, :admitted], self.unknowns.stacked
         centres = Unknowns.of(self.frames)._replace(azimuth=self.unknowns.azimuth).stacked
         off = (unknowns - centres) / np.where(spreads > 0, spreads, 1)
-        found = scores(self.span.lowest(admitted), vectors, wavenumbers, paths, spreads, off)
+        found = scores(self.span.lowest(admitted), vectors, self.alike, wavenumbers, paths, spreads, off)
 
         free, step = self._free, np.zeros(self.errors.size)
         scales = np.repeat(self.spreads, self.errors.shape[1])[free]
@@ -136,7 +143,7 @@ class Solution:
         seen, before = 1 - np.sum(self._whitened_root() ** 2, axis=2), self.spreads.copy()
         for kind in ([0, 1], [2], [3]):
             if (spread := before[kind[0]]) and (freedom := seen[kind].sum()) > 1:
-                squares = np.sum((self.errors[kind] / spread) ** 2)
+                squares = np.sum(np.minimum(abs(self.errors[kind] / spread), _SPREADS_HELD) ** 2)
                 if squares > chdtri(freedom, FALSE_ALARM):
                     self.spreads[kind] *= np.sqrt(squares / freedom)
         return bool((self.spreads > before).any())

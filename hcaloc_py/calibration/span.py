@@ -72,7 +72,7 @@ class ModalSpan:
         joint = _LOG_PRIOR - np.log1p(snrs).sum(axis=3) - sensors * np.log(left)
         evidence = logsumexp(joint, axis=2, keepdims=True)
         posterior = np.exp((joint - evidence).clip(-40)).astype(np.float32)
-        noise = np.vecdot(posterior, left * total / (sensors - 1))
+        noise = np.vecdot(posterior, left * total / np.maximum(sensors - 1, 1))
         return Split(coordinates, snrs, posterior, noise, evidence.sum(axis=(1, 2)))
 
     def vectors(self, coordinates: np.ndarray) -> np.ndarray:
