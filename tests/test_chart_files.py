@@ -268,3 +268,40 @@ def test_data_dir_may_be_several_folders_and_start_with_a_variable(tmp_path, mon
         load(folder, more)
     monkeypatch.setenv("SURVEYS", str(tmp_path.parent))
     assert_true_seabed(load(folder, more))
+
+
+@pytest.mark.parametrize(("header", "west"), [("", 1), ("lon,lat,elevation", 1), ("lon (deg W),lat,elevation", -1)])
+def test_a_long_table_is_read_to_its_end(tmp_path, header, west):
+    north, east = np.random.default_rng(5).uniform((42.9, -9.1), (43.1, -8.9), (40000, 2)).T
+    columns = np.array([west * east, north, -seabed_at((43, -9), north, east)])[:, north.argsort()]
+    assert_true_seabed(table(tmp_path, columns, header, placed((43, -9))))
+    with (tmp_path / "Chart.CSV").open("a") as stream:
+        stream.write(("," if header else "\t").join(["9", "43", "8o\n"]))
+    with pytest.raises(HcalocError, match=r"line 4000[12]: '8o' is not a number"):
+        load(tmp_path, placed((43, -9)))
+
+
+@pytest.mark.parametrize(("name", "sign"), [("z", 1), ("depth", -1)])
+def test_a_window_that_is_all_land_is_not_taken_for_sea(tmp_path, name, sign):
+    axis = np.linspace(40, 44, 241)
+    netcdf(tmp_path / "a.nc", {"lat": axis, "lon": axis}, sign * 100 * (np.meshgrid(axis, axis)[0] - 42), name)
+    assert load(tmp_path, placed((42, 41)), "a.nc").ocean.water_depth_m == 100
+    with pytest.raises(HcalocError, match="on land, 100 m above"):
+        load(tmp_path, placed((42, 43)), "a.nc")
+
+
+def test_a_netcdf_grid_in_its_own_projection(tmp_path):
+    site, projection = (75, 20), Proj("EPSG:3996")  # polar stereographic, whose north is 20 degrees off here
+    x, y = (middle + np.arange(-10000, 10001, 200) for middle in projection(*site[::-1]))
+    depths = seabed_at(site, *projection(*np.meshgrid(x, y), inverse=True)[::-1])
+    netcdf(tmp_path / "a.nc", {"y": y, "x": x}, -depths, "z", grid_mapping="crs")
+    with Dataset(tmp_path / "a.nc", "a") as dataset:
+        dataset.createVariable("crs", "i4").setncatts(projection.crs.to_cf())
+    assert_true_seabed(load(tmp_path, placed(site), "a.nc"))
+
+
+@pytest.mark.parametrize(("start", "cause"), [(b"NCOLS 3\nNROWS 2\n", "Esri"), (b"II*\0\x08", "GeoTIFF")])
+def test_other_rasters_are_named(tmp_path, start, cause):
+    (tmp_path / "Chart.CSV").write_bytes(start)
+    with pytest.raises(HcalocError, match=cause):
+        load(tmp_path)

@@ -9,6 +9,7 @@ from hcaloc_py.formats.soundings import Soundings
 
 Grid = tuple[np.ndarray, np.ndarray, np.ndarray]  # east, north, and depths (north, east)
 
+_LEAST_POINTS = 101  # each way, so that resampling a coarse file neither blurs it nor loses its rim
 _OFF_NODE = 0.1  # of a cell: 15 arc seconds printed with four decimals are off by 0.012
 _LEAST_OCCUPIED = 0.5  # of a lattice. Fewer points are scattered ones, whose positions were rounded
 # Among points that fall at random, under 1 triangle in 1000 away from the edge is 3 times as long as the median.
@@ -64,7 +65,7 @@ def _on_lattice(points: Soundings) -> Soundings | None:
 
 
 def _even_axis(reach_m: float, cell_m: float) -> np.ndarray:
-    half = int(np.clip(np.ceil(reach_m / cell_m), 2, MAX_CHART_POINTS // 2))
+    half = int(np.clip(np.ceil(reach_m / cell_m), _LEAST_POINTS // 2, MAX_CHART_POINTS // 2))
     return np.linspace(-reach_m, reach_m, 2 * half + 1)
 
 

@@ -10,10 +10,11 @@ from hcaloc_py.errors import HcalocError
 from hcaloc_py.formats.chart_frames import Axes, Place, frame_of
 from hcaloc_py.formats.soundings import Soundings
 from hcaloc_py.formats.titles import METRES, plain
-from hcaloc_py.formats.vertical import SEABED_TITLES, Sense, seabed_depths
+from hcaloc_py.formats.vertical import SEABED_TITLES, Sense, on_earth, seabed_sign
 
 _SIGNATURES = (b"CDF\x01", b"CDF\x02", b"CDF\x05", b"\x89HDF")
 _AXIS_NAMES = {"x": r"(lon|long|longitude|x|east|easting)", "y": r"(lat|latitude|y|north|northing)"}
+_SAMPLES = 8  # each way, of the whole file. Each may cost the unpacking of a chunk
 _MOST_NODES = 2400  # read each way. A finer grid is sampled, which leaves 36 values to each point of a chart
 
 
@@ -95,16 +96,19 @@ def _window(path: Path, dataset: Any, place: Place) -> Soundings:
 
     def block(some_rows: slice, some_columns: slice) -> np.ndarray:
         parts = {up.dimensions[0]: some_rows, across.dimensions[0]: some_columns}
-        values = _filled(grid[tuple(parts.get(name, 0) for name in grid.dimensions)])
+        values = on_earth(_filled(grid[tuple(parts.get(name, 0) for name in grid.dimensions)]) * _metres(path, grid))
         return (
             values
             if grid.dimensions.index(up.dimensions[0]) < grid.dimensions.index(across.dimensions[0])
             else values.T
         )
 
-    values = np.block([[block(r, c) for c in _runs(columns)] for r in _runs(rows)]) * _metres(path, grid)
+    values = np.block([[block(r, c) for c in _runs(columns)] for r in _runs(rows)])
+    # A window that is all land looks like a sea of the other sign, so the rest of the file has a say.
+    others = np.empty(0) if sense == "up" else block(*(slice(0, None, len(axis) // _SAMPLES + 1) for axis in (y, x)))
+    sign = seabed_sign(path, np.append(values, others), sense, not frame.is_local)
     (x, by_x), (y, by_y) = (np.unique(axis, return_index=True) for axis in (x[columns], y[rows]))
-    return Soundings(frame, x, y, seabed_depths(path, values[np.ix_(by_y, by_x)], sense, not frame.is_local))
+    return Soundings(frame, x, y, sign * values[np.ix_(by_y, by_x)])
 
 
 def _projection(path: Path, dataset: Any, grid: Any) -> Any:

@@ -149,12 +149,15 @@ def read_text(path: Path) -> str:
 def read_table(path: Path, least_values: int = 2) -> Table:
     """A row of data has at least `least_values` numbers, times or angles."""
     _check_size(path)
-    if is_workbook(path):
-        header, body, preamble = workbook_layout(path, least_values, MAX_TABLE_BYTES)
-    else:
-        text = normalised(read_text(path)).rstrip("\x1a")
-        if "\0" in text:
-            raise HcalocError(f"{path} is not a table in text or a workbook. Save it as CSV or .xlsx.")
-        header, body = text_layout(path, text, least_values)
-        preamble = "\n".join(text.splitlines()[: min(body) - 1])
+    if not is_workbook(path):
+        return parse_table(path, read_text(path), least_values)
+    header, body, preamble = workbook_layout(path, least_values, MAX_TABLE_BYTES)
     return Table(path, header, list(body.values()), list(body), preamble)
+
+
+def parse_table(path: Path, text: str, least_values: int = 2) -> Table:
+    text = normalised(text).rstrip("\x1a")
+    if "\0" in text:
+        raise HcalocError(f"{path} is not a table in text or a workbook. Save it as CSV or .xlsx.")
+    header, body = text_layout(path, text, least_values)
+    return Table(path, header, list(body.values()), list(body), "\n".join(text.splitlines()[: min(body) - 1]))

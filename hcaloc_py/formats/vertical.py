@@ -46,17 +46,21 @@ def read_depths(table: Table, least_fill: float = 99, heights: bool = True) -> n
     return -values
 
 
-def seabed_depths(path: Path, values: np.ndarray, sense: Sense, on_map: bool) -> np.ndarray:
-    """Metres below the surface. Land has the other sign, so unlike a cast, a chart cannot go by its farthest value."""
-    values = np.where((abs(values) > _DEEPEST_M) | (abs(values) == 9999), np.nan, values)  # fills
+def on_earth(values: np.ndarray) -> np.ndarray:
+    """NaN for the fill values that a chart does not declare."""
+    return np.where((abs(values) > _DEEPEST_M) | (abs(values) == 9999), np.nan, values)
+
+
+def seabed_sign(path: Path, values: np.ndarray, sense: Sense, on_map: bool) -> int:
+    """What turns a chart's values into depths. Land has the other sign, so the farthest value does not tell."""
     above, below = np.count_nonzero(values > 0), np.count_nonzero(values < 0)
     if sense == "unknown" and above and below:
         if on_map:  # as GMT and GEBCO write
-            return -values
+            return -1
         if max(above, below) < _CLEAR_MAJORITY * (above + below):
             raise HcalocError(
                 f"{path} has both signs, and does not say which is the sea. Title the column depth_m if it is "
                 "positive under water, or elevation_m if it is negative."
             )
-        return values if above > below else -values
-    return -values if sense == "up" or not above else values
+        return 1 if above > below else -1
+    return -1 if sense == "up" or not above else 1
