@@ -113,7 +113,7 @@ def test_only_enough_distinct_casts_replace_the_default_spreads(folder):
 def test_known_keeps_what_the_casts_give(folder):
     config = load(folder, more="uncertainty.known = true", depth_m=150)
     assert len(config.ocean.sound_speed_eofs) == 2
-    assert config.uncertainty.half_widths().keys() == {"deep_speed_m_s", "deep_bend_m_s"}
+    assert config.half_widths().keys() == {"deep_speed_m_s", "deep_bend_m_s", "profile_eof_1", "profile_eof_2"}
 
 
 def test_a_new_profile_drops_the_eofs_of_the_old(folder):
