@@ -10,7 +10,7 @@ from scipy.special import expit
 
 from hcaloc_py.config.ocean import AttenuationLaw, Halfspace, Layer, Ocean
 
-_CELLS_PER_WAVELENGTH = 30
+_CELLS_PER_WAVELENGTH = 60  # half as many put a thin waveguide's field 3% off at 20 km
 _HALFSPACE_WAVELENGTHS, _ABSORBING_SHARE = 9, 0.6
 _ABSORBER_DB = 6  # a wavelength, at the foot of the half-space
 _LEAKY_SPEED = 1.15  # the highest phase speed that is followed, over the half-space's
@@ -139,7 +139,7 @@ class DepthOperator:
         self.shift = ((moved - moved.T) / 2).astype(np.float32)  # its symmetric part would not conserve energy
 
     def _products(self, weights: np.ndarray) -> np.ndarray:
-        """Each pair of functions' integral. The mean of the lumped and the consistent rule has fourth-order error."""
+        """Each pair of functions' integral. The mean of the lumped and the consistent rule errs least."""
         above, below = self.shapes[:-1], self.shapes[1:]
         nodes, across = np.convolve(weights, [5 / 12, 5 / 12]), (above.T * weights / 12) @ below
         return (self.shapes.T * nodes) @ self.shapes + across + across.T

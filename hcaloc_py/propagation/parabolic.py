@@ -125,6 +125,21 @@ class Marcher:
         bound = operator.highest * radials.step_m
         return _exponential(lambda state: wavenumber.times(weights, state) * phases, bound, state)
 
+    def _between_edges(self, states: np.ndarray, before: np.ndarray, share: np.ndarray) -> np.ndarray:
+        """(function, path x sensor) from (edge, path, function), at a share of the step past each sensor's edge.
+
+        The edges on both sides are carried there in the array centre's ocean, and blended so that nothing jumps.
+        """
+        k, vectors = np.linalg.eig(self.operator.matrices(self.operator.ocean.water_depth_m)[0])
+        waves, paths = states @ np.linalg.inv(vectors).T, np.arange(len(before))[:, None]
+        blend = np.zeros((*before.shape, len(k)), complex)
+        for side in (0, 1):
+            past = (share - side)[..., None]
+            travel = -1j * k * past * self.section.radials.step_m
+            travel.real = travel.real.clip(max=1)  # going back must not revive a wave that has died
+            blend += (1 - abs(past)) * waves[before + side, paths] * np.exp(travel)
+        return (vectors @ blend.reshape(-1, len(k)).T).astype(np.complex64)
+
     def pressure(self, depth_m: np.ndarray, receivers: Receivers) -> np.ndarray:
         """(path, sensor), relative to the free field at 1 m, from a source at each path's depth."""
         operator, radials = self.operator, self.section.radials
@@ -133,16 +148,13 @@ class Marcher:
         last = np.maximum(gone_m // radials.step_m, first[:, None]).astype(int)  # the edge before each sensor
         state, weights = self._start(depth_m, first), operator.step.weights(self.section.water_m)
         near, nearest = [], last.min()
-        for edge in range(first.min(), last.max() + 1):
+        for edge in range(first.min(), last.max() + 2):
             np.copyto(state, operator.step.times(weights[edge], state), where=edge > first)
             np.copyto(state, self._cross(edge, slice(None), state), where=edge >= first)
             if edge >= nearest:
                 near.append(state.T.copy())
-        # The last few metres to each sensor are in the ocean of the array centre.
-        k, vectors = np.linalg.eig(operator.matrices(operator.ocean.water_depth_m)[0])
-        waves = (np.array(near) @ np.linalg.inv(vectors).T)[last - nearest, np.arange(len(first))[:, None]]
-        waves *= np.exp(-1j * k * (gone_m - last * radials.step_m)[..., None])
-        state, water_m = (vectors @ waves.reshape(-1, len(k)).T).astype(np.complex64), receivers.water_m.ravel()
+        state = self._between_edges(np.array(near), last - nearest, gone_m / radials.step_m - last)
+        water_m = receivers.water_m.ravel()
         state = operator.ends.times(operator.ends.weights(water_m), state) * operator.scales(water_m)
         envelope = np.sum(operator.shapes_at(receivers.depth_m.ravel(), water_m) * state, axis=0)
         carrier = np.exp(-1j * operator.carrier * receivers.distance_m) / np.sqrt(receivers.distance_m)
