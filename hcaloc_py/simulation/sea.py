@@ -45,13 +45,12 @@ class Sea:
         return Section(radials, water_m, slowness.astype(np.float32))
 
     def _receivers(self, range_m: np.ndarray, toward: np.ndarray, sensors_m: np.ndarray) -> Receivers:
-        array = self.world.array
         distance_m = np.linalg.norm((toward * range_m).T[:, None] - sensors_m, axis=2)
         # The seabed has no slope across a path, so each sensor stands where its distance puts it on that path.
         water_m = self.water_m(*(toward[..., None] * (range_m[:, None] - distance_m)))
-        on_seabed = not (array.positions or array.depth_m)
-        depth_m = water_m if on_seabed else sensor_depths_m(self.world, self.offsets)[0]
-        return Receivers(distance_m, np.broadcast_to(depth_m, water_m.shape), water_m)
+        depth_m, floor_m = sensor_depths_m(self.world, self.offsets)
+        on_seabed = floor_m - depth_m <= 1
+        return Receivers(distance_m, depth_m + on_seabed * (water_m - floor_m), water_m)
 
     def field(self, positions: np.ndarray, times_s: np.ndarray, sensors_m: np.ndarray) -> np.ndarray:
         """(frame, frequency, sensor), from a source at each (frame, 3) position to sensors at (sensor, 2)."""
