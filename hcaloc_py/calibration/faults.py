@@ -9,13 +9,14 @@ from scipy.special import logsumexp
 from hcaloc_py.calibration.array_fit import Faults, stated_spreads
 from hcaloc_py.calibration.solution import Solution
 from hcaloc_py.inference.chances import FALSE_ALARM
-from hcaloc_py.numerics import TINY, phasor
+from hcaloc_py.numerics import TINY, hermitian, phasor
 
 _SUSPECTS = 6  # the sensors that fit worst are tested, each time
 _MOST_ENERGY = 100  # however clear the sound, a prediction is trusted to one part in the root of this
 _GRID = np.arange(-24, 25)
 _GRID_RADIANS = 0.4  # from one place to the next, at the top frequency
 _LEAST_RADIANS = 0.1  # of a sensor's error, even if none is stated
+_LEAST = 1e-4  # of a sensor's sound that the others cannot account for
 _PHASES = np.linspace(-3, 3, 7)  # in spreads
 
 
@@ -28,7 +29,7 @@ class Findings(NamedTuple):
 class _Tests(NamedTuple):
     suspects: np.ndarray
     upright: np.ndarray  # (place, channel): the log Bayes factor over an unrelated sound
-    flipped: np.ndarray  # the same, with the channel inverted
+    flipped: np.ndarray  # (suspect,): the same, of its own channel inverted
     best_m: np.ndarray  # (suspect, 2): the likeliest offset from the table, with its own channel
 
 
@@ -64,7 +65,7 @@ def _plainest(tests: _Tests, sensors: int, named: set[int]) -> list[int]:
     """One sensor that is inverted, two that are swapped, or none. Each kind has half the rate of false alarms."""
     upright, rows = tests.upright, [row for row, sensor in enumerate(tests.suspects) if sensor not in named]
     other = np.maximum(upright.diagonal(), 0)
-    odds: dict[tuple[int, ...], float] = {(i,): tests.flipped[i, i] - other[i] - np.log(sensors) for i in rows}
+    odds: dict[tuple[int, ...], float] = {(i,): tests.flipped[i] - other[i] - np.log(sensors) for i in rows}
     for i, j in combinations(rows, 2):
         if min(upright[i, j], upright[j, i]) > 0:
             odds[i, j] = upright[i, j] + upright[j, i] - other[i] - other[j] - np.log(sensors * (sensors - 1) / 2)
@@ -85,13 +86,26 @@ def _tested(
     span, aligned = solution.span, vectors / turns
     split = span.split(aligned)
     gains = split.gains()
-    left = np.maximum(1 - span.leverages(gains), 1e-4)
-    residual = (aligned - span.vectors(gains * split.coordinates)) / left  # from a prediction without that sensor
+    residual, left = aligned - span.vectors(gains * split.coordinates), np.maximum(1 - span.leverages(gains), _LEAST)
     # Frames that are alike share the prediction's errors, so together they count once.
-    weights = left * span.live[:, None] / (split.noise[..., None] * solution.alike[:, None, None] + TINY)
-    misfit = np.sum(weights * abs(residual) ** 2, axis=(0, 1))
+    weights = span.live[:, None] / (split.noise[..., None] * solution.alike[:, None, None] + TINY)
+    misfit = np.sum(weights * abs(residual) ** 2 / left, axis=(0, 1))
     suspects = np.setdiff1d(np.flatnonzero(span.live.any(axis=0)), left_out)
     suspects = suspects[np.argsort(-misfit[suspects])[:_SUSPECTS]]
+
+    # (frame, frequency, place, channel): what is predicted at the place by all sensors but it and the channel's.
+    beams, residual, left = span.beams[..., suspects], residual[..., suspects], left[..., suspects]
+    shared = (hermitian(beams) * gains[:, :, None]) @ beams * (1 - np.eye(len(suspects), dtype=np.float32))
+    precision = np.maximum(left[..., None] - abs(shared) ** 2 / left[:, :, None], _LEAST)
+    surprise = (residual[..., None] + shared * (residual / left)[:, :, None]) / precision
+    predicted = (aligned[..., suspects, None] - surprise) * table_turns[..., suspects, None]
+    heard = vectors[..., suspects]
+    weights = weights[..., suspects, None] * precision * (heard != 0)[:, :, None]
+    energy = np.sum(weights * abs(predicted) ** 2, axis=(0, 1))
+    trust = 1 / (1 + energy / _MOST_ENERGY)
+    # A channel is brought to the level of the place's own, so that its gain does not count.
+    own, other = (np.sum(weights * abs(each) ** 2, axis=(0, 1)) for each in (heard[..., None], heard[:, :, None]))
+    products = weights * predicted.conj() * heard[:, :, None] * (2 * trust * np.sqrt(own / (other + TINY)))
 
     wavenumbers, spreads = solution.wavenumbers, solution.spreads
     spread_m = max(spreads[0], _LEAST_RADIANS / wavenumbers[-1])
@@ -99,18 +113,14 @@ def _tested(
     # Student's t of three degrees of freedom: a sensor far off its place is likelier than the spread says.
     prior = -2.5 * np.log1p((grid_m[:, None] ** 2 + grid_m**2) / (3 * spread_m**2))[..., None] - _PHASES**2 / 2
     prior, phases = prior - logsumexp(prior), np.exp(1j * _PHASES * stated_spreads(solution.site)[3])
-    upright, flipped = np.zeros((2, len(suspects), len(suspects)))
+    upright, flipped = np.zeros(energy.shape), np.zeros(len(suspects))
     best_m = np.zeros((len(suspects), 2))
-    toward, heard = solution.paths.by_offset, np.moveaxis(vectors[..., suspects], 2, 0)
+    toward = solution.paths.by_offset
     for row, place in enumerate(suspects):
-        predicted = (aligned - residual)[..., place] * table_turns[..., place]
-        weight = weights[..., place] * (heard != 0)
-        energy = np.sum(weight * abs(predicted) ** 2, axis=(1, 2))
-        trust = 1 / (1 + energy / _MOST_ENERGY)
         east, north = (phasor(-np.outer(np.outer(way[:, place], wavenumbers), grid_m)) for way in toward)
-        products = (weight * predicted.conj() * heard).reshape(len(suspects), 1, -1).astype(np.complex64)
-        match = 2 * trust[:, None, None, None] * (((east.T * products) @ north)[..., None] * phases).real
-        for evidence, sign in ((upright, 1), (flipped, -1)):
-            evidence[row] = logsumexp(prior + sign * match, axis=(1, 2, 3)) - trust * energy
+        each = products[:, :, row].reshape(-1, len(suspects)).T.astype(np.complex64)
+        match = (((east.T * each[:, None]) @ north)[..., None] * phases).real
+        upright[row] = logsumexp(prior + match, axis=(1, 2, 3))
+        flipped[row] = logsumexp(prior - match[row])
         best_m[row] = grid_m[list(np.unravel_index(np.argmax(prior + match[row]), prior.shape)[:2])]
-    return _Tests(suspects, upright, flipped, best_m)
+    return _Tests(suspects, upright - trust * energy, flipped - (trust * energy).diagonal(), best_m)

@@ -125,7 +125,7 @@ class Solution:
         own = found.steps - found.coupling @ step
         turned = wavenumbers[-1] * np.matvec(paths.by_unknown, own).std(axis=1, keepdims=True)
         own /= np.maximum(1, turned / _LINEAR_RADIANS)
-        self.errors, self.unknowns = self.errors + moves, Unknowns(*(unknowns + own).T)
+        self.errors, self.unknowns = self.errors + moves, self.unknowns.stepped(own)
         return float(whitened @ gradient) / max(1, len(free))
 
     def _whitened_root(self) -> np.ndarray:
