@@ -41,8 +41,9 @@ class Faults:
     def described(self, site: Site) -> str:
         """With the recording's own channel numbers. Empty if there is no fault."""
         numbers = site.recording.channels or range(1, site.array.count + 1)
+        pairs = (sorted(numbers[sensor] for sensor in pair) for pair in self.swapped)
         parts = [f"channel {numbers[sensor]} has its polarity inverted" for sensor in self.inverted]
-        parts += [f"channels {numbers[first]} and {numbers[second]} are swapped" for first, second in self.swapped]
+        parts += [f"channels {low} and {high} are swapped" for low, high in pairs]
         return "; ".join(parts)
 
 

@@ -8,16 +8,15 @@ from scipy.special import logsumexp
 
 from hcaloc_py.calibration.array_fit import Faults, stated_spreads
 from hcaloc_py.calibration.solution import Solution
-from hcaloc_py.inference.chances import FALSE_ALARM
+from hcaloc_py.inference.chances import FALSE_ALARM, SIGNIFICANT
 from hcaloc_py.numerics import TINY, hermitian, phasor
 
 _SUSPECTS = 6  # the sensors that fit worst are tested, each time
 _MOST_ENERGY = 100  # however clear the sound, a prediction is trusted to one part in the root of this
 _GRID = np.arange(-24, 25)
 _GRID_RADIANS = 0.4  # from one place to the next, at the top frequency
-_LEAST_RADIANS = 0.1  # of a sensor's error, even if none is stated
+_LEAST_RADIANS = 0.1  # of a sensor's error, even if none is stated; and from one phase to the next
 _LEAST = 1e-4  # of a sensor's sound that the others cannot account for
-_PHASES = np.linspace(-3, 3, 7)  # in spreads
 
 
 class Findings(NamedTuple):
@@ -101,18 +100,17 @@ def _tested(
     predicted = (aligned[..., suspects, None] - surprise) * table_turns[..., suspects, None]
     heard = vectors[..., suspects]
     weights = weights[..., suspects, None] * precision * (heard != 0)[:, :, None]
-    energy = np.sum(weights * abs(predicted) ** 2, axis=(0, 1))
+    own, other, energy = (
+        np.sum(weights * abs(each) ** 2, axis=(0, 1)) for each in (heard[..., None], heard[:, :, None], predicted)
+    )
+    # Gain must not count. A channel is brought to the level of the place's own, and a prediction down toward it.
+    stated = stated_spreads(solution.site)
+    lowered = np.sqrt(own / (energy + TINY)).clip(np.exp(-SIGNIFICANT * stated[2]), 1)
+    predicted, energy = predicted * lowered, energy * lowered**2
     trust = 1 / (1 + energy / _MOST_ENERGY)
-    # A channel is brought to the level of the place's own, so that its gain does not count.
-    own, other = (np.sum(weights * abs(each) ** 2, axis=(0, 1)) for each in (heard[..., None], heard[:, :, None]))
     products = weights * predicted.conj() * heard[:, :, None] * (2 * trust * np.sqrt(own / (other + TINY)))
 
-    wavenumbers, spreads = solution.wavenumbers, solution.spreads
-    spread_m = max(spreads[0], _LEAST_RADIANS / wavenumbers[-1])
-    grid_m = _GRID * max(_GRID_RADIANS / wavenumbers[-1], spread_m / 5)
-    # Student's t of three degrees of freedom: a sensor far off its place is likelier than the spread says.
-    prior = -2.5 * np.log1p((grid_m[:, None] ** 2 + grid_m**2) / (3 * spread_m**2))[..., None] - _PHASES**2 / 2
-    prior, phases = prior - logsumexp(prior), np.exp(1j * _PHASES * stated_spreads(solution.site)[3])
+    wavenumbers, (grid_m, phases, prior) = solution.wavenumbers, _errors_allowed(solution, stated[3])
     upright, flipped = np.zeros(energy.shape), np.zeros(len(suspects))
     best_m = np.zeros((len(suspects), 2))
     toward = solution.paths.by_offset
@@ -124,3 +122,16 @@ def _tested(
         flipped[row] = logsumexp(prior - match[row])
         best_m[row] = grid_m[list(np.unravel_index(np.argmax(prior + match[row]), prior.shape)[:2])]
     return _Tests(suspects, upright - trust * energy, flipped - (trust * energy).diagonal(), best_m)
+
+
+def _errors_allowed(solution: Solution, phase_spread: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A grid of offsets from the table, one of phasors, and the log prior of each (east, north, phase)."""
+    top = solution.wavenumbers[-1]
+    spread_m = max(solution.spreads[0], _LEAST_RADIANS / top)
+    grid_m = _GRID * max(_GRID_RADIANS / top, spread_m / 5)
+    steps = int(np.ceil(min(np.pi, SIGNIFICANT * phase_spread) / _LEAST_RADIANS))
+    phases = _LEAST_RADIANS * np.arange(-steps, steps + 1)
+    # Student's t of three degrees of freedom: a sensor far off its place is likelier than the spread says.
+    prior = -2.5 * np.log1p((grid_m[:, None] ** 2 + grid_m**2) / (3 * spread_m**2))[..., None]
+    prior = prior - (phases / (phase_spread or 1)) ** 2 / 2
+    return grid_m, np.exp(1j * phases), prior - logsumexp(prior)

@@ -40,7 +40,7 @@ class Unknowns(NamedTuple):
 
     def stepped(self, steps: np.ndarray) -> "Unknowns":
         *single, by_depth = np.split(self.stacked + steps, np.arange(1, len(self)), axis=1)
-        return self._make([*(each[:, 0] for each in single), by_depth])
+        return Unknowns._make([*(each[:, 0] for each in single), by_depth])
 
 
 def unknowns_spreads(site: Site) -> np.ndarray:
