@@ -132,7 +132,7 @@ def test_a_line_is_fitted_from_both_sides_up_to_its_mirror_image():
 
 def test_what_no_recording_can_show_keeps_its_prior_size():
     config = config_of("ring")
-    fit = fitted("ring", config, heard("ring", config, 0, snr=10)[1])
+    fit = fitted("ring", config, heard("ring", config, 0, takes=64, frames=1, snr=1e6)[1])
     (east, north), zero, one = config.array.offsets_m.T, np.zeros(24), np.ones(24)
     moves = [(one, zero), (zero, one), (north, -east)]
     unseen = [[*move, zero, zero] for move in moves] + [[zero, zero, one, zero], [zero, zero, zero, one]]
@@ -185,6 +185,24 @@ def test_a_short_pass_is_found_in_long_noise_and_few_frames_are_kept():
     noise = heard("ring", config, 1, takes=4, frames=40, snr=0)[1]
     fit = fitted("ring", config, iter(noise * 10 + passes * 3 + noise * 10))
     assert fit.frames == 64 and misshapen_m(fit, truth) < 0.15
+
+
+@settings(max_examples=15, deadline=None, derandomize=True)
+@given(st.sampled_from(list(ARRAYS)), st.integers(0, 999), st.floats(2, 7), st.sampled_from([1, 8]))
+def test_rounding_never_spoils_the_errors_of_a_loud_source(array, seed, decades, snapshots):
+    config = config_of(array)
+    fit = fitted(array, config, heard(array, config, seed, 2, 10, snapshots, snr=10**decades, second=1)[1])
+    shift = np.linalg.norm(fit.error_root[0].mean(axis=0))
+    assert fit.faults == Faults() and shift > 0.98 * 1.5 / np.sqrt(config.array.count)
+
+
+def test_noise_that_differs_between_sensors_is_not_taken_for_gain():
+    config, levels = config_of("ring", 0.25), np.geomspace(0.3, 2.5, 24, dtype=np.float32)[:, None]
+    truth, observations = heard("ring", config, 0)
+    for each, noise in zip(observations, heard("ring", config, 1, snr=0)[1]):
+        each.values[...] += levels * noise.values
+    fit = fitted("ring", config, observations)
+    assert errors_of(fit, truth)[2].std() < 0.05 and np.mean(whitened(fit, truth) ** 2) < 1.5
 
 
 def test_a_dead_or_senseless_channel_keeps_its_prior():

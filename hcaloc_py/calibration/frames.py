@@ -19,6 +19,7 @@ _MOST_PRODUCTS = 1.5e9  # of complex numbers, in one step of the fit: about a th
 _LATE_FRAMES = 8  # the fewest that are looked at in each block
 _SECTOR_DEG = 5
 _POWER_ITERATIONS = 8
+_LEAST_NOISE = 0.01  # of a sensor, over the mean
 _FEWEST_SENSORS = 3
 
 
@@ -83,14 +84,20 @@ def _loudest(scan: BearingScan, observation: Observation, count: int) -> Frames:
     levels = power(observation.values.reshape(len(observation.values), -1))
     rows = np.array([each[levels[each].argmax()] for each in np.array_split(np.arange(len(levels)), count)])
     shifts = np.zeros(count) if observation.shifts is None else observation.shifts[rows]
-    return Frames.scanned(scan, _leading(observation.values[rows]) * observation.live, shifts)
+    return Frames.scanned(scan, _source_vectors(observation.values[rows]) * observation.live, shifts)
 
 
-def _leading(values: np.ndarray) -> np.ndarray:
-    """The first eigenvector of each frame and frequency. Whatever the SNR, its error is alike in all directions."""
-    vectors = values.sum(axis=3)
-    for _ in range(_POWER_ITERATIONS * (values.shape[3] > 1)):
-        vectors = np.matvec(values, np.vecmat(_unit(vectors), values).conj())
+def _source_vectors(values: np.ndarray) -> np.ndarray:
+    """Each frame and frequency's first eigenvector, with the sensors' noise made equal, lest it lean to the loud."""
+    if values.shape[3] == 1:
+        return _unit(values[..., 0])
+    vectors, totals = _unit(values.sum(axis=3)), power(values)
+    noise = totals.mean(axis=(0, 1))  # at first with the signal in it
+    for step in range(_POWER_ITERATIONS):
+        heard = np.vecmat(vectors / (noise + _LEAST_NOISE * noise.mean() + TINY), values)
+        vectors = np.matvec(values, _unit(heard).conj())
+        if step % 2:
+            noise = np.mean(totals - abs(vectors) ** 2, axis=(0, 1)).clip(_LEAST_NOISE**2 * totals.mean())
     return _unit(vectors)
 
 

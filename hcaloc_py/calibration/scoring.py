@@ -1,4 +1,7 @@
-"""The score and information of the sensors' errors, with each frame's own unknowns profiled out (Eq. 3-5)."""
+"""The score and information of the sensors' errors, with each frame's own unknowns profiled out.
+
+docs/calibration.md, Eq. 3-4.
+"""
 
 from typing import NamedTuple
 
@@ -9,6 +12,7 @@ from hcaloc_py.calibration.span import ModalSpan
 from hcaloc_py.numerics import TINY, hermitian
 
 _LEAST_MISFIT = 1e-3  # of the signal's power: that of the modes which the steering leaves out
+_ROUNDING = 2e-6  # of a sum in single precision, with room to spare. Nothing is divided by less
 _SHARED_MISFIT = 3  # neighbouring tones share the model's errors. Set on simulated oceans at the edge of their spreads
 
 
@@ -20,6 +24,7 @@ class Scores(NamedTuple):
     steps: np.ndarray  # (frame, unknown): the frames' own, if the errors stay
     coupling: np.ndarray  # (frame, unknown, error): what a step of the errors takes from those
     dispersion: float  # the score's variance over the information
+    gross: float  # the most information that a sensor's phase has, before the signal's own share is taken off
 
 
 def scores(
@@ -35,7 +40,7 @@ def scores(
     frames, frequencies, sensors = vectors.shape
     split, repeats = span.split(vectors), frames * frequencies
     # All frames and tones may stray alike from the modes' stated powers, so together they count that prior once.
-    wiener, wide = split.gains(), split.gains(repeats)
+    wiener, wide = split.gains(), split.gains(repeats).clip(max=1 - _ROUNDING)
     signal = span.vectors(wiener * split.coordinates)
     residual = vectors - span.vectors(wide * split.coordinates)
     noise = split.noise[..., None]
@@ -85,12 +90,14 @@ def scores(
     # A gain or a phase that all sensors share is the source's.
     common = np.repeat(np.eye(4)[2:], sensors, axis=1)
     cross = common @ information
-    taken = np.linalg.pinv(cross @ common.T) @ cross
+    taken = np.linalg.solve(cross @ common.T + (_ROUNDING * strengths.sum() + TINY) * np.eye(2), cross)
     information, score = information - cross.T @ taken, score - common @ score @ taken
 
     scale = spreads * np.sqrt(frames)
     dispersion = _dispersion(terms.sum(axis=0, dtype=complex), 2 * np.sum(strengths * expected, axis=0, dtype=float))
-    return Scores(score, information, steps * scale, coupling * scale[:, None], dispersion)
+    return Scores(
+        score, information, steps * scale, coupling * scale[:, None], dispersion, strengths.sum(axis=(0, 1)).max()
+    )
 
 
 def _dispersion(sums: np.ndarray, variances: np.ndarray) -> float:

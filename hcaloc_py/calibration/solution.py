@@ -1,4 +1,4 @@
-"""Fisher scoring of the sensors' errors, with frequencies admitted from low to high."""
+"""Fisher scoring of the sensors' errors, from low frequencies to high (docs/calibration.md, Eq. 5)."""
 
 import numpy as np
 from scipy import linalg
@@ -21,6 +21,7 @@ _SPREADS_HELD = (
 _WIDENING = 1.3  # of the band's top, from one step to the next
 _MOST_STEPS = 12  # with the whole band
 _SETTLED = 0.1  # the mean square of a step, in standard errors
+_MOST_PRECISION = 1e5  # over the prior's, which any more would lose in the rounding of single precision
 _THIN = 0.3  # an array whose width is under this share of its length may be scanned on its wrong side
 
 
@@ -111,11 +112,11 @@ class Solution:
 
         free, step = self._free, np.zeros(self.errors.size)
         scales = np.repeat(self.spreads, self.errors.shape[1])[free]
-        precision = found.information[np.ix_(free, free)] * np.outer(scales, scales / found.dispersion)
-        # Rounding in single precision may leave the information a little short of positive.
-        precision[np.diag_indices(len(free))] += 1 + 1e-6 * precision.diagonal()
+        radians = max(wavenumbers[-1] * self.spreads[0], *self.spreads[2:])
+        dispersion = max(found.dispersion, found.gross * radians**2 / _MOST_PRECISION)
+        precision = found.information[np.ix_(free, free)] * np.outer(scales, scales / dispersion) + np.eye(len(free))
         self._factor = linalg.cholesky(precision, check_finite=False)
-        gradient = scales * found.score[free] / found.dispersion - self.errors.flat[free] / scales
+        gradient = scales * found.score[free] / dispersion - self.errors.flat[free] / scales
         whitened = linalg.cho_solve((self._factor, False), gradient, check_finite=False)
         step[free] = scales * whitened
 
