@@ -14,6 +14,7 @@ from independent import course, render
 
 from hcaloc_py.calibration.array_fit import ArrayFit, Faults, stated_spreads
 from hcaloc_py.calibration.estimator import calibrate
+from hcaloc_py.calibration.frames import gathered
 from hcaloc_py.config.geometry import straight_line, wrapped
 from hcaloc_py.frontend.inputs import open_recordings
 from hcaloc_py.frontend.scene import bearing_scan
@@ -128,6 +129,17 @@ def test_a_line_is_fitted_from_both_sides_up_to_its_mirror_image():
     truth, observations = heard("line", config, 0, takes=12)
     offsets_m = fitted("line", config, observations).offsets_m
     assert min(np.std(truth.propagator.offsets_m - offsets_m * [1, side]) for side in (1, -1)) < 0.6
+
+
+def test_no_frame_is_used_on_a_grating_lobe():
+    config = config_of("line", 0.25, signal=SIGNAL | {"frequencies_hz": [110]})
+    nominal, rng = solve_waveguide(config), np.random.default_rng(0)
+    truth = Scenario.drawn(config, Propagator.of(config, nominal), rng)
+    places = rng.uniform([90, 5.5, 5], [270, 6.5, 34], (60, 3))
+    values = truth.snapshots([at_snr(truth.field(Sources.at(places)), 10)], 8, rng)
+    frames = gathered(bearing_scan(config, nominal), [Observation(values, 8, config.signal.tones_hz, np.arange(60), 1)])
+    wrong = abs(frames.azimuth_deg - places[:, 0]) > 30
+    assert wrong.any() and (frames.clarity[wrong] <= 0).all() and np.sum(frames.clarity > 0) > 10
 
 
 def test_what_no_recording_can_show_keeps_its_prior_size():

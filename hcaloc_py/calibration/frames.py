@@ -18,6 +18,8 @@ _FEWEST_FRAMES = 12  # however large the array
 _MOST_PRODUCTS = 1.5e9  # of complex numbers, in one step of the fit: about a third of a second
 _LATE_FRAMES = 8  # the fewest that are looked at in each block
 _SECTOR_DEG = 5
+_SIDELOBE_SHARE = 0.3  # of the scan's highest peak. A source puts more than this in the scan's beams
+_MODES_APART = 0.2  # the most that modes' wavenumbers differ, over a seabed of sand
 _POWER_ITERATIONS = 8
 _LEAST_NOISE = 0.01  # of a sensor, over the mean
 _FEWEST_SENSORS = 3
@@ -28,17 +30,29 @@ class Frames(NamedTuple):
     shifts: np.ndarray  # of the tones
     azimuth_deg: np.ndarray
     range_km: np.ndarray  # of the scan's zone
-    clarity: np.ndarray  # the log Bayes factor of a source, less the least that is beyond chance
+    clarity: np.ndarray  # the log Bayes factor of a source on this bearing, less the least that is beyond chance
 
     @classmethod
     def scanned(cls, scan: BearingScan, vectors: np.ndarray, shifts: np.ndarray) -> "Frames":
         steering, surfaces = scan.steering, scan.surfaces(vectors[..., None])
-        zone, cell = np.divmod(surfaces.reshape(len(vectors), -1).argmax(axis=1), surfaces.shape[2])
-        azimuth_deg = np.nan_to_num(scan.exact_shape.reported_deg(cell * 360 / surfaces.shape[2]))
-        frames = cls(vectors, shifts, azimuth_deg, steering.zones_km[zone], np.zeros(len(vectors)))
-        evidence = ModalSpan.at(steering, azimuth_deg, frames.range_km, frames.live).split(vectors).evidence
+        heights, zones, rows = surfaces.max(axis=1), surfaces.argmax(axis=1), np.arange(len(vectors))
+        cell_deg = np.nan_to_num(scan.exact_shape.reported_deg(np.arange(heights.shape[1]) * 360 / heights.shape[1]))
+
+        def at(cells: np.ndarray, chosen: np.ndarray) -> Frames:
+            found = cls(vectors, shifts, cell_deg[cells], steering.zones_km[zones[rows, cells]], np.zeros(len(rows)))
+            found = found.select(chosen)
+            span = ModalSpan.at(steering, found.azimuth_deg, found.range_km, found.live)
+            return found._replace(clarity=span.split(found.vectors).evidence)
+
+        best = heights.argmax(axis=1)
+        frames = at(best, rows)
         # In noise a Bayes factor has a mean of one, so this bounds the rate of false alarms among all these frames.
-        clarity = evidence - np.log(surfaces.size / FALSE_ALARM)
+        clarity = frames.clarity - np.log(surfaces.size / FALSE_ALARM)
+        # A fit to the wrong one of two lobes would make that one the higher.
+        others = np.where(_apart(steering, cell_deg[best], cell_deg), heights, 0)
+        doubt = (others.max(axis=1) > _SIDELOBE_SHARE * heights[rows, best]) & (clarity > 0) & (steering.radius_m > 0)
+        lead = frames.clarity[doubt] - at(others.argmax(axis=1), doubt).clarity + np.log(FALSE_ALARM)
+        clarity[doubt] = np.minimum(clarity[doubt], lead)
         return frames._replace(clarity=np.where(frames.live.sum(axis=1) < _FEWEST_SENSORS, -np.inf, clarity))
 
     @property
@@ -57,6 +71,15 @@ class Frames(NamedTuple):
         """(frame,): how many frames have much the same vectors as each, and so share the model's errors with it."""
         by_tone = self.vectors.swapaxes(0, 1)
         return np.mean(abs(by_tone @ hermitian(by_tone)) ** 2, axis=0).sum(axis=1).clip(1)
+
+
+def _apart(steering: Steering, azimuth_deg: np.ndarray, others_deg: np.ndarray) -> np.ndarray:
+    """(azimuth, other): whether their wavefronts differ by more than those of one source's modes do."""
+    first, second = (
+        np.column_stack([np.sin(each), np.cos(each)]) for each in map(np.radians, (azimuth_deg, others_deg))
+    )
+    moments, change = steering.offsets_m.T @ steering.offsets_m, first[:, None] - second
+    return np.vecdot(change @ moments, change) > _MODES_APART**2 * np.trace(moments)
 
 
 def gathered(scan: BearingScan, observations: Iterable[Observation]) -> Frames | None:
