@@ -100,17 +100,18 @@ class Steering:
 
     @cached_property
     def _principal(self) -> tuple[np.ndarray, np.ndarray]:
-        gram = self._overlaps[0].real
-        sizes = np.einsum("fmm->fm", gram)
+        leaky = np.iscomplexobj(self.waveguide.receiver_shapes)
+        gram = self._overlaps[0] if leaky else self._overlaps[0].real
+        sizes = np.einsum("fmm->fm", gram).real
         weights = np.sqrt(self.mode_powers / np.where(sizes > 0, sizes, np.inf))
         powers, vectors = np.linalg.eigh(weights[:, :, None] * gram * weights[:, None])
-        powers, vectors = powers[:, ::-1].clip(1e-30), vectors.swapaxes(1, 2)[:, ::-1]
-        vectors = vectors * np.sign(np.take_along_axis(vectors, abs(vectors).argmax(axis=2)[..., None], 2))
+        powers, vectors = powers[:, ::-1].clip(1e-30), hermitian(vectors)[:, ::-1]
+        vectors = vectors * np.sign(np.take_along_axis(vectors, abs(vectors).argmax(axis=2)[..., None], 2)).conj()
         keep = powers[:, ::-1].cumsum(axis=1)[:, ::-1] > _NEGLECTED_BEAM_POWER
         keep[:, 2 * len(self.offsets_m) // 3 :] = False  # more would take in most of the noise
         mixing = vectors * weights[:, None] * (keep / np.sqrt(powers))[..., None]
         count = keep.sum(axis=1).max()
-        return (powers * keep)[:, :count], mixing[:, :count].astype(np.float32)
+        return (powers * keep)[:, :count], mixing[:, :count].astype(np.complex64 if leaky else np.float32)
 
     @property
     def beam_powers(self) -> np.ndarray:
@@ -124,4 +125,4 @@ class Steering:
         On a horizontal array they resolve wavenumber along the bearing; on a vertical one, mode shapes.
         """
         mixing = self._principal[1][:, :count]
-        return (mixing @ self.mode_beams(azimuth_deg, range_km).view(np.float32)).view(np.complex64)
+        return (mixing @ self.mode_beams(azimuth_deg, range_km).view(mixing.dtype)).view(np.complex64)

@@ -40,7 +40,7 @@ class Grid:
         k = guide.wavenumbers.real
         spread = np.sqrt(np.sum(shares * (k - np.sum(shares * k, axis=1, keepdims=True)) ** 2, axis=1))
         shapes = guide.source_shapes
-        vertical = np.sum(np.diff(shapes, axis=0) ** 2, axis=0) / (np.sum(shapes**2, axis=0) + TINY)
+        vertical = power(np.diff(shapes, axis=0), 0) / (power(shapes, 0) + TINY)
         vertical = np.sqrt(np.sum(shares * vertical, axis=1)) / guide.depth_step_m
 
         def axis(limits: tuple[float, float], wavenumbers: np.ndarray) -> np.ndarray:
@@ -98,10 +98,10 @@ class Search:
             k = path.mean[0, :, 0, f, :modes].T
             # Beams hold the nominal receiver shapes, so an amplitude takes the part that lies along them.
             nominal = steering.waveguide.receiver_shapes[f, :modes]
-            overlap = np.vecdot(nominal, receivers[f, :modes]).real / (power(nominal) + TINY)
+            overlap = np.vecdot(nominal, receivers[f, :modes]) / (power(nominal) + TINY)
             exponent = 1000j * (k - k.real[0] - 1j * k.imag.max(axis=0)).conj() * ranges_km
             self._travel.append(phasor(exponent.imag, np.exp(exponent.real) / np.sqrt(k.real.clip(1e-3))))
-            self._shapes.append((shapes[:, :, f, :modes] * overlap.clip(-3, 3)).conj())
+            self._shapes.append((shapes[:, :, f, :modes] * (overlap / np.maximum(1, abs(overlap) / 3))).conj())
         self._weights = lru_cache(max(2, 2**22 // (grid.cells * len(self._travel))))(self._inverse_norms)
 
     def _power(self, f: int, modal: np.ndarray) -> np.ndarray:
