@@ -287,10 +287,6 @@ class Site(Section):
             "the larger of the array's diameter and the water depth",
         )
         require(source.range_km[1] <= 500, "source.range_km: the limit is 500 km; are these metres?")
-        require(
-            ocean.halfspace.speed_m_s - spread.seabed_speed_m_s > min(speed for _, speed in ocean.sound_speed),
-            "ocean.halfspace.speed_m_s: less its uncertainty, it must exceed the water's, or no mode is trapped",
-        )
         wavelength_m = SOUND_M_S / self.signal.tones_hz[-1]
         require(
             ocean.water_depth_m + sum(layer.thickness_m for layer in ocean.sediment)

@@ -117,7 +117,7 @@ class Propagator:
 
         nominal = np.ascontiguousarray(guide.horizontal.nominal).reshape(len(changes), -1).view(float)
         k = nominal + (terms[:, 0] @ changes).swapaxes(0, 1)  # at each level
-        k[..., 1::2] = k[..., 1::2].clip(max=0)  # a polynomial may overshoot, but no mode grows
+        k[..., 1::2] = np.minimum(k[..., 1::2], guide.least_loss.reshape(len(changes), -1))
         if len(changes) == 1:
             mean = unpacked(k)[:, None]
             return Path(mean, mean.astype(np.complex64), unpacked(terms[:, 1:] @ changes[0])[:, None])
@@ -127,7 +127,7 @@ class Propagator:
         along, here = seabed.shares @ weights[..., 0, :], weights[:, :1, -2, 0]
         mean, at_array = (unpacked(each @ k)[:, :, None] for each in (along, here))
         for each in (mean, at_array):
-            each.imag = each.imag.clip(max=0)
+            each.imag = np.minimum(each.imag, guide.least_loss.max(axis=0))
         path = Path(mean, at_array.astype(np.complex64), mean[:, :, :0], floor_m=seabed.floor_m[..., -1])
         if not jacobian:
             return path
@@ -164,7 +164,9 @@ class Propagator:
                 lead.append(moved[:, :, :2])
                 for row, name in enumerate(DEEPENING, 2):
                     if name in names:
-                        weights[:, :, 1 + names.index(name)] += moved[:, :, row]
+                        weights[:, :, 1 + names.index(name)] += (
+                            np.float32(self.geometry.widths[name]) * moved[:, :, row]
+                        )
             weights = np.concatenate([*lead, weights], axis=2)
         terms, k = guide.receivers.terms(oceans, jacobian), path.at_array[:, :, 0] * np.float32(ratios[:, None])
         sums, value = self._mode_sums(terms, k, weights, extra_m), weights.shape[2] - terms.shape[1]
@@ -227,7 +229,9 @@ class Propagator:
 
 
 def _over_modes(waves: np.ndarray, shapes: np.ndarray) -> np.ndarray:
-    """(path, point, row, sensor) from (path, point, mode, sensor) complex and (path, row, mode, sensor) real."""
+    """(path, point, row, sensor) from (path, point, mode, sensor) complex and (path, row, mode, sensor) shapes."""
+    if np.iscomplexobj(shapes):  # of leaky modes
+        return _over_modes(waves, shapes.real) + 1j * _over_modes(waves, shapes.imag)
     parts = np.ascontiguousarray(waves.transpose(0, 3, 2, 1)).view(np.float32)
     return (np.ascontiguousarray(shapes.transpose(0, 3, 1, 2)) @ parts).view(np.complex64).transpose(0, 3, 2, 1)
 

@@ -14,6 +14,7 @@ from hcaloc_py.formats.kraken_media import NEVER_HZ
 
 # KRAKEN refines its mesh until the wavenumbers are good for this range.
 _CONVERGED_RANGE_M = 50_000.0
+_LAYER_POINTS, _LAYER_DENSITY = 2000, 20  # a layer has more mesh points only to have so many a wavelength
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,11 @@ def _media(ocean: Ocean) -> list[_Medium]:
 def _mesh(ocean: Ocean, frequency_hz: float, medium: _Medium) -> int:
     # KRAKEN's own mesh puts the field 2% off at 18.5 km: shapes and losses come from the first mesh alone.
     step_m = min(SOUND_M_S / frequency_hz / 100, max(0.1, ocean.water_depth_m / 4000))
-    return max(10, int(np.ceil((medium.points[-1][0] - medium.points[0][0]) / step_m)))
+    (top_m, speed_m_s), (foot_m, _) = medium.points[0], medium.points[-1]
+    points = (foot_m - top_m) / step_m
+    if top_m:  # a thick layer's modes die out within a few kilometres, so it may be coarser
+        points = min(points, max(_LAYER_POINTS, _LAYER_DENSITY * (foot_m - top_m) * frequency_hz / speed_m_s))
+    return max(10, int(np.ceil(points)))
 
 
 def pelagic_case(ocean: Ocean, frequency_hz: float, depths: np.ndarray) -> dict[str, Any]:
@@ -110,6 +115,11 @@ def pelagic_case(ocean: Ocean, frequency_hz: float, depths: np.ndarray) -> dict[
 
 def solve(ocean: Ocean, frequency_hz: float, depths_m: np.ndarray) -> Modes:
     """The trapped modes, with their shapes at `depths_m` (in any order, within the water)."""
+    if ocean.halfspace.speed_m_s <= min(speed for _, speed in water_profile(ocean)):
+        raise HcalocError(
+            f"ocean.halfspace is no faster than the water, so it traps no mode, and at {frequency_hz:g} Hz its leaky "
+            "modes are too many or die out. Use a faster one, or other frequencies."
+        )
     depths_m = np.clip(depths_m, 0, ocean.water_depth_m)
     # KRAKEN holds these depths in single precision, and refuses two that are equal in it.
     _, firsts, order = np.unique(depths_m.astype(np.float32), return_index=True, return_inverse=True)
@@ -124,6 +134,13 @@ def solve(ocean: Ocean, frequency_hz: float, depths_m: np.ndarray) -> Modes:
             ) from error
         raise HcalocError(f"KRAKEN failed at {frequency_hz:g} Hz: {error}. Check [ocean].") from error
     return Modes(modes.wavenumbers, modes.eigenfunctions.real[order])
+
+
+def volume_loss(ocean: Ocean, frequency_hz: float) -> float:
+    """In nepers a metre, by the form of Thorp's law that KRAKEN has."""
+    khz2 = (frequency_hz / 1000) ** 2
+    db_per_km = 3.3e-3 + 0.11 * khz2 / (1 + khz2) + 44 * khz2 / (4100 + khz2) + 3e-4 * khz2
+    return (ocean.volume_attenuation == "thorp") * db_per_km / 8685.8896
 
 
 def _line(*numbers: float) -> str:

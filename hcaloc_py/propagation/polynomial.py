@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 
 _GROWTH = 1.25  # of the number of terms, in each round of their choice
-_STALLED = 0.8  # three rounds, which double the terms, must cut the error to this
+_LOOK_AHEAD = 4  # powers
+_STALLED = 0.9  # three rounds, which double the terms, must cut the error to this
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,10 @@ class Polynomial:
 def monomials(exponents: np.ndarray, oceans: np.ndarray) -> np.ndarray:
     """(ocean, term)"""
     powers = oceans[..., None] ** np.arange(exponents.max(initial=0) + 1)
-    return powers[:, np.arange(exponents.shape[1]), exponents].prod(axis=-1)
+    values = np.ones((len(oceans), len(exponents)))
+    for parameter in np.flatnonzero(exponents.any(axis=0)):
+        values *= powers[:, parameter, exponents[:, parameter]]
+    return values
 
 
 def regressed(exponents: np.ndarray, oceans: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -62,13 +66,15 @@ def regressed(exponents: np.ndarray, oceans: np.ndarray, values: np.ndarray) -> 
 
 
 def chosen_terms(oceans: np.ndarray, values: np.ndarray, active: np.ndarray, goal: float, most: int) -> np.ndarray:
-    """The exponents that best fit (ocean, column) real values, until the RMS length of a row's error is `goal`.
+    """The exponents that best fit (ocean, column) values, until the RMS length of a row's error is `goal`.
 
     Only `active` parameters take part. Terms are added greedily, each after all its divisors.
     """
-    oceans, values = oceans[: len(values)], (values - values[0]).astype(float)
+    oceans, values = oceans[: len(values)], values - values[0]
+    values = np.hstack([values.real, values.imag] if np.iscomplexobj(values) else [values], dtype=float)
     if values.shape[1] > len(values):  # the same row lengths in fewer columns
-        values = np.transpose(np.linalg.qr(values.T, "r"))
+        sizes, directions = np.linalg.eigh(values @ values.T)
+        values = directions * np.sqrt(sizes.clip(0))
     axes = np.eye(len(active), dtype=int)[active]
     terms = np.vstack([np.zeros((1, len(active)), int), axes])
     errors = [np.inf] * 3
@@ -82,9 +88,12 @@ def chosen_terms(oceans: np.ndarray, values: np.ndarray, active: np.ndarray, goa
         raised, divisors = np.unique((terms[:, None] + axes).reshape(-1, len(active)), axis=0, return_counts=True)
         have = {term.tobytes() for term in terms}
         new = raised[(divisors == np.count_nonzero(raised, axis=1)) & [term.tobytes() not in have for term in raised]]
-        columns = monomials(new, oceans)
+        # A ripple shows only in high powers, so a term is also worth a share of what its next powers would gain.
+        ahead = np.arange(_LOOK_AHEAD)[:, None, None] * np.eye(len(active), dtype=int)[new.argmax(axis=1)]
+        columns = monomials((new + ahead).reshape(-1, len(active)), oceans)
         columns -= basis @ (basis.T @ columns)
-        gains = np.sum((columns.T @ left) ** 2, axis=1) / np.sum(columns**2, axis=0)
+        gains = np.sum((columns.T @ left) ** 2, axis=1) / (np.sum(columns**2, axis=0) + 1e-30)
+        gains = np.max(gains.reshape(_LOOK_AHEAD, -1) / np.arange(1, _LOOK_AHEAD + 1)[:, None], axis=0)
         count = min(int(_GROWTH * len(terms)) + 1, most) - len(terms)
         terms = np.vstack([terms, new[np.argsort(-gains)[:count]]])
     return terms

@@ -12,6 +12,7 @@ from hcaloc_py.propagation.polynomial import Polynomial
 
 # Coefficients, by rising power, of the cubics that are 1 at one of x = 0, 1, 2, 3 and 0 at the others.
 _LAGRANGE = np.linalg.inv(np.vander(np.arange(4.0), increasing=True))
+_BOUND_OCEANS = 64
 
 
 def cubic_weights(position: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -22,6 +23,17 @@ def cubic_weights(position: np.ndarray, count: int) -> tuple[np.ndarray, np.ndar
     powers = np.stack([np.ones_like(x), x, x * x, x * x * x], axis=-1)
     gradient = powers[..., :3] @ (np.arange(1, 4)[:, None] * _LAGRANGE[1:]) * (abs(inside - position) < 0.01)[..., None]
     return first, np.stack([powers @ _LAGRANGE, gradient], axis=-2)
+
+
+def stacked(tables: list[np.ndarray], edge: bool = False) -> np.ndarray:
+    """(..., frequency, mode) from each frequency's (..., mode), padded with zeros, or with the last mode's `edge`."""
+    *lead, modes = np.max([table.shape for table in tables], axis=0)
+    whole = np.zeros((*lead, len(tables), modes), np.result_type(*{table.dtype for table in tables}))
+    for f, table in enumerate(tables):
+        whole[(*map(slice, table.shape[:-1]), f, slice(table.shape[-1]))] = table
+        if edge:
+            whole[..., f, table.shape[-1] :] = table[..., -1:]
+    return whole
 
 
 class Levels(NamedTuple):
@@ -104,6 +116,16 @@ class Waveguide:
     def mode_counts(self) -> np.ndarray:
         present = np.count_nonzero(self.receiver_shapes, axis=-1) > 0
         return present.shape[1] - present[:, ::-1].argmax(axis=1)
+
+    @cached_property
+    def least_loss(self) -> np.ndarray:
+        """(level, frequency, mode): a bound on Im k. Where a fit overshoots, a mode that dies would be loud."""
+        if self.levels.size == 1:
+            return np.zeros(self.horizontal.nominal.shape)
+        oceans = np.random.default_rng(0).uniform(-1, 1, (_BOUND_OCEANS, self.parameter_count))
+        losses = np.tensordot(self.horizontal.terms(oceans)[:, 0], self.horizontal.table.imag, (1, 1))
+        # Half of the least that is usual, or a share of the nominal loss if the fit is too poor to say.
+        return np.minimum(np.sort(losses, axis=0)[-_BOUND_OCEANS // 16] / 2, self.horizontal.nominal.imag / 16)
 
     def _changed(self, change: Callable[[np.ndarray], np.ndarray]) -> "Waveguide":
         horizontal, sources, receivers = (part.changed(change) for part in self.polynomials)
