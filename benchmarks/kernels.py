@@ -103,7 +103,7 @@ def mfp() -> list[Row]:
 
     # The grid is that of our own coarse search, and the replicas are made beforehand, untimed.
     estimator = Mfp(model)
-    grid, bearings = next(estimator.matched.searcher.searches(Layout(), 0)).grid, estimator.scan.cells
+    grid, bearings = estimator.matched.searcher.search(Layout(), np.zeros(0), 0).grid, estimator.scan.cells
     near = (
         (np.rint(ours.answer[0, 0] * bearings / 360) + np.arange(_BEARINGS_TIMED) - _BEARINGS_TIMED // 2)
         * 360

@@ -12,7 +12,7 @@ import numpy as np
 from hcaloc_py.config.load import merged, validate
 from hcaloc_py.cores import core_count
 from hcaloc_py.errors import HcalocError
-from hcaloc_py.evaluation.track_table import clock_column, track_columns
+from hcaloc_py.evaluation.track_table import clock_column, ocean_columns, track_columns
 from hcaloc_py.evaluation.truth import Columns, score_against
 from hcaloc_py.frontend.inputs import Reading, open_recordings, skipped_text
 from hcaloc_py.inference.estimates import Estimates
@@ -62,10 +62,10 @@ def model_from_config(path: AnyPath, system: str = "focalized", progress: bool =
     from hcaloc_py.systems.checked_config import load_config
 
     chosen = system_named(system)
-    if chosen.network or chosen.needs_truth:
+    if (chosen.network and chosen.needs_network) or chosen.needs_truth:
         raise HcalocError(
-            f"a config alone gives mfp or focalized, not {system}. Run run.sh --config {path}, then give the model "
-            f"exp/{Path(path).stem}/SYSTEM."
+            f"a config alone gives mfp, focalized or tracked, not {system}. Run run.sh --config {path}, then give "
+            f"the model exp/{Path(path).stem}/SYSTEM."
         )
     config = load_config(Path(path))
     with bars.shares("oceans", shown=progress) as show:
@@ -96,10 +96,12 @@ def locate(
     start: str | datetime | None = None,
     time_pattern: str | None = None,
     sample_rate_hz: float | None = None,
+    ocean: bool = False,
     progress: bool = False,
 ) -> Columns:
     """The track in a recording, as an array for each of the CSV's columns. NaN is an empty cell.
 
+    With `ocean`, the fitted ocean's columns follow.
     If there are bad files among good ones, it raises SkippedFiles at the end, which holds the track.
     """
     paths = [Path(recording)] if isinstance(recording, str | os.PathLike) else list(map(Path, recording))
@@ -114,6 +116,7 @@ def locate(
                 track_columns(model.config, times_s, estimates)
                 | ({"recording": np.full(len(times_s), name)} if name else {})
                 | ({"time_utc": clock_column(recordings[name].start, times_s)} if clocked else {})
+                | (ocean_columns(model.config, estimates) if ocean else {})
             )
     if not tracks:
         raise HcalocError(" ".join(faults))

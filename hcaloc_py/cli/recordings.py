@@ -43,7 +43,7 @@ def model_options(command: Callable) -> Callable:
         [
             click.option("--model", type=any_path, metavar="DIR", help="A model directory: exp/NAME/SYSTEM."),
             click.option("--config", type=any_path, metavar="FILE", help="A config, in the place of a model."),
-            click.option("--system", metavar="NAME", help="With --config: focalized (the default) or mfp."),
+            click.option("--system", metavar="NAME", help="With --config: focalized (the default), mfp or tracked."),
             click.option(
                 "--channels",
                 callback=_channel_list,
@@ -99,12 +99,14 @@ def _pop_reading(options: dict[str, Any]) -> dict[str, Any]:
 @click.option("-o", "--output", type=new_file, help="Write the CSV here, and not to standard output.")
 @click.option("--plot", type=new_file, help="Draw the track to this .png, .pdf or .svg.")
 @click.option("--geojson", type=new_file, help="Write the track as GeoJSON. Needs the array's position.")
+@click.option("--ocean", is_flag=True, help="Add columns for the fitted ocean, and its errors.")
 @click.argument("recording", nargs=-1, required=True, type=any_path)
 def locate(
     recording: tuple[Path, ...],
     output: Path | None,
     plot: Path | None,
     geojson: Path | None,
+    ocean: bool,
     force: bool,
     **options: Any,
 ) -> None:
@@ -127,7 +129,7 @@ def locate(
         cause = "a vertical array has no bearing. Leave it out" if shape.vertical else "give --array-position"
         raise HcalocError(f"--geojson needs the source's place on the map: {cause}.")
     try:
-        track, skipped = api.locate(model, recording, **reading, progress=True), None
+        track, skipped = api.locate(model, recording, **reading, ocean=ocean, progress=True), None
     except api.SkippedFiles as error:
         track, skipped = error.track, error
     if output:

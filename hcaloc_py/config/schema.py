@@ -157,7 +157,7 @@ class Steered(Section):
 
 class MatchedField(Section):
     processor: Literal["bartlett", "mvdr", "music"] = "bartlett"
-    oceans: int = Field(12, ge=1, le=500)
+    oceans: int = Field(100, ge=1, le=500)
 
 
 class Recording(Section):
@@ -205,6 +205,11 @@ class Site(Section):
     @property
     def top_speed_m_s(self) -> float:
         return self.source.max_speed_m_s
+
+    @property
+    def range_dependent(self) -> bool:
+        """Whether the sea is taken to change along a path: by its seabed, or as its casts differ."""
+        return bool(self.ocean.bathymetry or self.ocean.sound_speed_eofs or self.uncertainty.slope_m_per_km)
 
     def half_widths(self) -> dict[str, float]:
         """The unknowns of the ocean and of the array's lean, in the order that every array of them uses."""

@@ -12,6 +12,7 @@ from hcaloc_py.config.section import Section
 Spread = Annotated[float, Field(ge=0)]
 
 SIGMAS = 2.5  # an unknown that is Gaussian is followed to this many standard deviations
+SWING = "slope_swing_m_per_km"
 SLOPE, CHART, TILT, BOW, EOF = "slope_m_per_km", "chart_m", "array_tilt_deg", "array_bow_m", "profile_eof_"
 
 
@@ -63,6 +64,8 @@ class Uncertainty(Section):
         widths = {name: width for name, width in self if width and name != "known" and not name.startswith("sensor_")}
         if CHART in widths:
             widths[CHART] *= SIGMAS
+        if SLOPE in widths:  # no seabed slopes evenly: at the array, it may be this much steeper than its mean
+            widths[SWING] = widths[SLOPE]
         if TILT in widths:  # a moored line stands upright at its anchor, and leans by twice its mean at its top
             widths[BOW] = np.ptp(array.depths_m(ocean.water_depth_m)) * np.radians(widths[TILT]) / 4
         return widths | {f"{EOF}{number + 1}": SIGMAS for number in range(len(ocean.sound_speed_eofs))}

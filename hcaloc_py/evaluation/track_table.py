@@ -47,6 +47,16 @@ def track_columns(site: Site, times_s: np.ndarray, estimates: Estimates) -> Colu
     return columns
 
 
+def ocean_columns(site: Site, estimates: Estimates) -> Columns:
+    """How far each unknown of the ocean is from the config's value, in the unit of its key, and its standard error."""
+    columns, ocean = {}, estimates.ocean
+    for index, (name, width) in enumerate(site.half_widths().items()):
+        pair: tuple = (ocean.values[:, index], ocean.errors[:, index]) if ocean else (np.nan, np.nan)
+        for suffix, values in zip(("", "_se"), pair):
+            columns[f"offset_{name}{suffix}"] = np.where(estimates.status == Status.OK, width * values, np.nan)
+    return columns
+
+
 def clock_column(start: datetime | None, times_s: np.ndarray) -> np.ndarray:
     """ISO 8601 to the millisecond, or empty cells if the start is not known."""
     if start is None:

@@ -16,7 +16,7 @@ FRAME_PLOT_MARK = "A frame drawn by hcaloc"
 _END_BYTES = 2**16
 _IMAGES = (".png", ".pdf", ".svg", ".jpg")
 _TRACK_TITLES = {"time_s", "azimuth_deg", "range_km", "depth_m", "range_se_km", "depth_se_m", "fit", "status"}
-_TRACK_TITLE = re.compile(r"[a-z_]+_(deg|km|m|s|hz|db|utc)|fit|status|ambiguity|recording|source")
+_TRACK_TITLE = re.compile(r"[a-z_]+_(deg|km|m|s|hz|db|utc)|fit|status|ambiguity|recording|source|offset_\w+")
 _EXPORTED = {"features", "utt", "targets", "eigenvectors", "frequencies_hz", "sensors_m"}
 _W64_JUNK = b"junk" + bytes.fromhex("f3acd3118cd100c04f8edb8a")
 

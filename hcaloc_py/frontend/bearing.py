@@ -35,6 +35,7 @@ class Scan(NamedTuple):
     best: Bearings
     others: np.ndarray  # (frame, cell, 3): the same of the scan's other high cells, or NaN
     second_peak: np.ndarray  # (frame,): the height of the next peak, as a share of the highest
+    power: np.ndarray  # (frame,): the highest
 
 
 class BearingScan:
@@ -84,12 +85,22 @@ class BearingScan:
                 [(turn, 0, zone_km) for turn in (90, 180, 270) if not self.exact_shape.vertical], (-1, 3)
             )
             north = Bearings(np.zeros(frames), np.zeros(frames), np.full(frames, zone_km))
-            return Scan(north, np.tile(quarters, (frames, 1, 1)), np.full(frames, len(quarters) > 0))
+            return Scan(
+                north, np.tile(quarters, (frames, 1, 1)), np.full(frames, len(quarters) > 0), self._lone_power(columns)
+            )
         windows = Windows.round_frames(frames, reach + span // 2)
         step = max(2 * windows.length, min(128, _BLOCK_CELLS // (self.cells * len(self.steering.zones_km))))
         blocks = (windows.select(slice(start, start + step)) for start in range(0, frames, step))
-        best, others, second = map(np.concatenate, zip(*(self._scan(columns, each, step_s) for each in blocks)))
-        return Scan(Bearings(*best.T), others, second)
+        best, *rest = map(np.concatenate, zip(*(self._scan(columns, each, step_s) for each in blocks)))
+        return Scan(Bearings(*best.T), *rest)
+
+    def _lone_power(self, columns: np.ndarray) -> np.ndarray:
+        """Of an array that has one bearing."""
+        beams = self.steering.beams(np.zeros(1), self.steering.zones_km[:1])
+        return (
+            power(beams @ columns, axis=(1, 2, 3))
+            - power(columns, axis=(1, 2, 3)) * power(beams, (0, 1, 2, 3)) / beams[0, :, 0].size
+        )
 
     def _scan(self, columns: np.ndarray, windows: Windows, step_s: float) -> tuple[np.ndarray, ...]:
         surfaces = padded_frames(self.surfaces(columns[frames_held(windows)]), windows)
@@ -120,7 +131,7 @@ class BearingScan:
         line, zones = np.divmod(along.reshape(*chosen.shape, -1).argmax(axis=2), len(zones_km))
         others = np.stack([chosen * 360 / cells, rates[line] * 360 / cells, zones_km[zones]], axis=2)
         others[shares < _OTHER_SHARE] = np.nan
-        return np.column_stack([azimuth_deg, rate_deg, zones_km[zone.astype(int)]]), others, second
+        return np.column_stack([azimuth_deg, rate_deg, zones_km[zone.astype(int)]]), others, second, profile.max(axis=1)
 
     def _other_cells(self, profile: np.ndarray, best_deg: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The (frame, cell) highest cells of the scan, their shares of the highest, and that of the second peak."""

@@ -43,6 +43,11 @@ class Scene:
         """(window,)"""
         return self.scan.second_peak[self.observation.span // 2 :][: self.observation.estimates] > _MIRROR_SHARE
 
+    @property
+    def beam_power(self) -> np.ndarray:
+        """(window,)"""
+        return self.windows.mean(self.scan.power[:, None])[:, 0]
+
     def other_bearings(self, frame: int) -> np.ndarray:
         others = self.scan.others[frame]
         return others[np.isfinite(others[:, 0])]

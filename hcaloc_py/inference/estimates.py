@@ -1,7 +1,8 @@
 """What every system returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,25 @@ class Status(IntEnum):
     POOR_FIT = 2
     OUTSIDE_MODEL = 3
     AMBIGUOUS = 4
+    OFF_CHART = 5
+    OVER_LAND = 6
+
+
+class OceanFit(NamedTuple):
+    """The ocean's unknowns in each row, scaled to [-1, 1] over their spreads, in the order of `Site.half_widths`."""
+
+    values: np.ndarray  # (row, unknown)
+    covariance: np.ndarray  # (row, unknown, unknown)
+    precision: np.ndarray  # (row, unknown): what the prior gives of that covariance's inverse
+    leverage: np.ndarray  # (row, 3, unknown): how the position follows each
+
+    @classmethod
+    def unknown(cls, rows: int, like: "OceanFit") -> "OceanFit":
+        return cls(*(np.full((rows, *part.shape[1:]), np.nan) for part in like))
+
+    @property
+    def errors(self) -> np.ndarray:
+        return np.sqrt(np.einsum("rpp->rp", self.covariance))
 
 
 @dataclass(frozen=True)
@@ -26,6 +46,7 @@ class Estimates:
     fit: np.ndarray  # the share of the signal's power that the model explains
     crossing_m_s: np.ndarray  # speed across the bearing, clockwise
     status: np.ndarray
+    ocean: OceanFit | None = None
 
     @classmethod
     def of_positions(cls, positions: np.ndarray) -> "Estimates":
@@ -41,7 +62,16 @@ class Estimates:
 
     @classmethod
     def joined(cls, parts: list["Estimates"]) -> "Estimates":
-        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts))))
+        columns: list = [np.concatenate(each) for each in zip(*(part._columns for part in parts))]
+        joined = cls(*columns)
+        if like := next((part.ocean for part in parts if part.ocean), None):
+            oceans = (part.ocean or OceanFit.unknown(len(part.status), like) for part in parts)
+            return replace(joined, ocean=OceanFit(*map(np.concatenate, zip(*oceans))))
+        return joined
+
+    @property
+    def _columns(self) -> list[np.ndarray]:
+        return [part for name, part in vars(self).items() if name != "ocean"]
 
     @property
     def lead_deg(self) -> np.ndarray:
@@ -49,4 +79,6 @@ class Estimates:
         return np.degrees(self.crossing_m_s / SOUND_M_S)
 
     def select(self, rows: slice | np.ndarray) -> "Estimates":
-        return Estimates(*(part[rows] for part in vars(self).values()))
+        ocean = self.ocean and OceanFit(*(part[rows] for part in self.ocean))
+        columns: list = [*(part[rows] for part in self._columns), ocean]
+        return Estimates(*columns)

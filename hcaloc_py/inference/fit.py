@@ -11,7 +11,13 @@ _ITERATIONS = 20
 _MAX_TURN = 0.25  # squared change of the unit replica in one step; beyond it the model is far from linear
 # A last step needs no check if it is under one of these, in squared standard errors, or as a squared turn.
 _SETTLED, LINEAR_TURN, _LONGEST_UNCHECKED = 0.3, 0.002, 12
-_HOPELESS = 20  # log-likelihood under its window's best, at which a start is given up
+_HOPELESS, _RIVAL = (
+    20,
+    3,
+)  # log-likelihood under its window's best at which a start is given up: of noise, of model error
+_FADING = 0.6
+_FIRST_CAUTION = 0.003  # after a failed step, a move by an unknown's spread costs as much as this squared turn
+_LIMITS_MET = 3  # in one step
 _CLEAR_STRENGTH, _THINNED_FRAMES = 1000, 5  # from this strength on, so few of its frames bring a window near its peak
 _ROUNDING = 2e-7  # of the value, against the strength, in single precision
 
@@ -75,47 +81,64 @@ def _evaluate(likelihood: Likelihood, prior: Prior, window: np.ndarray, states: 
     return Peaks(window, states, data.value + value, data.score + gradient, data.information, precision, data.strength)
 
 
-def _step(peaks: Peaks, limits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The scoring step, in which a column that presses on a limit stays there, and the most that it could gain."""
-    low, high = limits
-    held = np.where(peaks.gradient > 0, peaks.states >= high, peaks.states <= low)
-    gradient = peaks.gradient * ~held
-    step = np.einsum("wst,wt->ws", covariance_of(peaks.information, np.where(held, 1e20, peaks.precision)), gradient)
-    turn = np.einsum("ws,wst,wt->w", step, peaks.information, step) / (peaks.strength + 1e-30)
-    room = np.where(step > 0, high - peaks.states, peaks.states - low)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        # Stop just past the first limit met: clipping one column alone would leave the likelihood's ridge.
-        allowed = np.where((room > 0) & ~held, 1.001 * room / abs(step), 1).min(axis=1)
-    share = np.minimum(allowed, np.sqrt(_MAX_TURN / np.maximum(turn, _MAX_TURN)))
-    return step * share[:, None], np.sum(step * gradient, axis=1) / 2
+def _step(peaks: Peaks, limits: np.ndarray, damping: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The scoring step with this further precision, and the most that a step could gain.
+
+    A column that would pass a limit stops there, and the others make up for it, so as to stay on the ridge.
+    """
+    low, high = limits - peaks.states
+    held, fixed = np.where(peaks.gradient > 0, high <= 0, low >= 0), np.zeros(low.shape)
+
+    def solved(precision: np.ndarray) -> np.ndarray:
+        gradient = (peaks.gradient - np.matvec(peaks.information, fixed)) * ~held
+        return fixed + np.matvec(covariance_of(peaks.information, np.where(held, 1e20, precision)), gradient)
+
+    step = solved(peaks.precision)
+    promise = np.vecdot(step, peaks.gradient) / 2
+    step = solved(peaks.precision + damping) if damping.any() else step
+    for _ in range(_LIMITS_MET):
+        turn = np.vecdot(step, np.matvec(peaks.information, step)) / (peaks.strength + 1e-30)
+        step *= np.sqrt(_MAX_TURN / np.maximum(turn, _MAX_TURN))[:, None]
+        if not (past := (step < low) | (step > high)).any():
+            break
+        held, fixed = held | past, np.where(past, step.clip(low, high), fixed)
+        step = np.where(past.any(axis=1, keepdims=True), solved(peaks.precision + damping), step)
+    return step, promise
 
 
 def _score(likelihood: Likelihood, prior: Prior, window: np.ndarray, states: np.ndarray, unchecked: float) -> Peaks:
-    """A step that does not raise the posterior is tried again, shorter."""
-    limits = likelihood.parameters.limits
-    peaks = _evaluate(likelihood, prior, window, states)
-    active, length = np.arange(len(states)), np.ones(len(states))
-    for _ in range(_ITERATIONS):
+    """A step that does not raise the posterior is tried again, shorter, and damped as Levenberg's is."""
+    parameters, depth = likelihood.parameters, likelihood.parameters.column("depth_m")
+    peaks, weight = _evaluate(likelihood, prior, window, states), prior.weight[window].max(axis=1)
+    active, length, caution = np.arange(len(states)), np.ones(len(states)), np.zeros(len(states))
+    # The ridge along which the ocean mimics range is curved, so it is the ocean's steps that are damped.
+    damped = parameters.lasting * ~parameters.mask("doppler", "delay") / parameters.spread**2
+    for iteration in range(_ITERATIONS):
         here, best = peaks.select(active), np.full(window.max() + 1, -np.inf)
         np.maximum.at(best, window, peaks.value)
-        step, promise = _step(here, limits)
+        damping = (caution[active] * here.strength)[:, None] * damped
+        damping[:, depth] = caution[active] * here.strength * (2 / here.states[:, depth]) ** 2
+        # Near the surface the field goes as the square of depth, which one step may halve or double.
+        limits = np.repeat(parameters.limits[:, None], len(active), axis=1)
+        limits[..., depth] = (here.states[:, depth] * [[0.5], [2]]).clip(*parameters.limits[:, depth])
+        step, promise = _step(here, limits, damping)
         step *= length[active, None]
-        trial = (here.states + step).clip(*limits)
-        gain = np.sum(step * here.gradient, axis=1)
-        meets_limit = ((trial != here.states + step) & (trial != here.states)).any(axis=1)
-        settled = gain < np.clip(LINEAR_TURN * here.strength, _SETTLED, unchecked)
-        settled &= ~meets_limit | (promise < _SETTLED)
-        # A peak is flatter than its parabola, so it may hold several times the promise.
-        settled |= here.value + 4 * promise + _HOPELESS < best[here.window]
+        trial, gain = (here.states + step).clip(*limits), np.vecdot(step, here.gradient)
+        enough = np.clip(LINEAR_TURN * here.strength, _SETTLED, unchecked * np.sqrt(weight[active]))
+        settled = (gain < enough) & (promise < enough / length[active] ** 2)
+        # A peak is flatter than its parabola, so it may hold several times the promise, but less at each try.
+        hope = 4 * promise * _FADING**iteration + _HOPELESS + _RIVAL * (weight[active] - 1)
+        hopeless = (here.value + hope < best[here.window]) & ~settled
         peaks.states[active[settled]] = trial[settled]
         peaks.value[active[settled]] += gain[settled] / 2
-        active = active[~settled]
+        active, trial = active[~settled & ~hopeless], trial[~settled & ~hopeless]
         if not len(active):
             break
-        there = _evaluate(likelihood, prior, window[active], trial[~settled])
+        there = _evaluate(likelihood, prior, window[active], trial)
         better = there.value > peaks.value[active] - _ROUNDING * there.strength
         peaks.put(active[better], there.select(better))
-        length[active] = np.where(better, np.minimum(1, 2 * length[active]), length[active] / 3)
+        length[active] = np.where(better, np.minimum(1, 2 * length[active]), length[active] / 2)
+        caution[active] = np.where(better, caution[active] / 5, np.maximum(8 * caution[active], _FIRST_CAUTION))
     return peaks
 
 

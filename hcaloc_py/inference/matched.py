@@ -5,6 +5,7 @@ from functools import cache, partial
 
 import numpy as np
 
+from hcaloc_py.config.geometry import SOUND_M_S
 from hcaloc_py.config.schema import Site
 from hcaloc_py.frontend.scene import Scene
 from hcaloc_py.frontend.steering import Steering
@@ -16,6 +17,8 @@ from hcaloc_py.inference.parameters import DELAY, Parameters, delay_block, ocean
 from hcaloc_py.inference.posterior import Posterior
 from hcaloc_py.inference.proposals import Searcher, Starts
 from hcaloc_py.inference.search import GRID_LOSS
+from hcaloc_py.inference.sensor_error import SensorModel
+from hcaloc_py.inference.survey import Survey
 from hcaloc_py.inference.verdict import SIDELOBE_RISK
 from hcaloc_py.propagation.field import Propagator
 from hcaloc_py.propagation.perturbation import Change, with_changes
@@ -39,7 +42,11 @@ def leading(starts: Starts) -> np.ndarray:
 class MatchedField:
     """Fits whatever ocean parameters `propagator` has."""
 
-    def __init__(self, site: Site, propagator: Propagator, steering: Steering, searcher: Searcher) -> None:
+    def __init__(
+        self, site: Site, propagator: Propagator, steering: Steering, searcher: Searcher, error_root: np.ndarray
+    ) -> None:
+        """`error_root` is that of the sensors, as SensorModel takes it."""
+        self.sensors = SensorModel(error_root, 2 * np.pi * site.signal.tones_hz[-1] / SOUND_M_S)
         self.site, self.propagator, self.steering, self.searcher = site, propagator, steering, searcher
         self.parameters = parameters_of(site, propagator)
         self.model = cache(self._model)
@@ -50,7 +57,7 @@ class MatchedField:
         if delayed:
             propagator = with_changes(propagator, self.site, {DELAY: Change(outward_m_s=1)})
             parameters = Parameters((*parameters, delay_block(self.site)))
-        return propagator, parameters, ModelError(self.site, propagator, parameters, self.steering)
+        return propagator, parameters, ModelError(self.site, propagator, parameters, self.steering, self.sensors)
 
     def infer(self, scene: Scene, guess: Starts | None = None, searched: bool = False) -> tuple[Posterior, Starts]:
         """The posterior, and the peaks that were searched out within the source's limits.
@@ -61,25 +68,31 @@ class MatchedField:
         searcher, rows = self.searcher, np.arange(scene.observation.estimates)
         propagator, parameters, error = self.model(scene.observation.broadband or scene.observation.shifts is not None)
         likelihood = Likelihood.of(propagator, parameters, scene.observation, scene.windows)
+        survey = Survey(searcher, scene, likelihood, error)
         if guess is not None:
-            posterior = Posterior(likelihood, error, guess)
+            posterior, found = Posterior(likelihood, error, guess), Starts.none()
             faint = posterior.assessment.undetectable > _CLOSE_FIT * posterior.signal
             doubt = (faint | _may_be_sidelobe(posterior)) & (_hopeful(posterior) | (not searched))
-            found = _where(doubt, lambda rows: searcher.at_best_bearing(scene, rows))
+            found = _where(doubt, survey.starts)
             posterior.add(found.select(leading(found)))
         else:
-            found = searcher.at_best_bearing(scene, rows)
+            found = survey.starts(rows)
             posterior = Posterior(likelihood, error, found.select(leading(found)))
+        more = _where(
+            (posterior.chance_of_sidelobe() > _SETTLED) & _hopeful(posterior), partial(survey.starts, attempt=1)
+        )
+        found = Starts.joined([found, more])
+        posterior.add(more.select(leading(more)))
         posterior.add(found.select(~leading(found) & _could_matter(posterior, found, found)))
 
         for doubt, propose in ((_other_bearing, searcher.at_other_bearings), (_any_bearing, searcher.at_any_bearing)):
             others = _where(doubt(posterior, scene), partial(propose, scene))
             found = Starts.joined([found, others])
             posterior.add(others.select(_could_matter(posterior, others, found, always=True)))
-        posterior.widen()
+        posterior.settle()
         beyond = _where(
             _lost(posterior, easy=False) & posterior.detected,
-            lambda rows: searcher.at_best_bearing(scene, rows, wide=True),
+            lambda rows: searcher.at_best_bearing(scene, rows, searcher.nominal, wide=True),
         )
         posterior.add(beyond.select(leading(beyond) & _could_matter(posterior, beyond, Starts.joined([found, beyond]))))
         return posterior, found

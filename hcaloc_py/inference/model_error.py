@@ -14,7 +14,7 @@ from hcaloc_py.inference.fit import covariance_of
 from hcaloc_py.inference.likelihood import Likelihood
 from hcaloc_py.inference.parameters import ACCELERATION, FIXED, VELOCITY, Block, Parameters, Prior, Scope
 from hcaloc_py.inference.residuals import Residuals, residuals
-from hcaloc_py.inference.sensor_error import sensor_errors
+from hcaloc_py.inference.sensor_error import SensorModel
 from hcaloc_py.numerics import TINY
 from hcaloc_py.propagation.field import POSITION, Propagator
 from hcaloc_py.propagation.perturbation import unstated_changes, with_changes
@@ -22,9 +22,11 @@ from hcaloc_py.propagation.perturbation import unstated_changes, with_changes
 _SOLVER_ERROR = 0.002  # of the field, against the Fortran KRAKEN
 _SCALES = 4.0 * 3.0 ** -np.arange(8)  # the sizes that an unstated error may have, against its block's spread
 _LARGEST = 3 * _SCALES.max()
-# Errors of the modes are alike at neighbouring tones. These are the factors on the variance of the surrogate's own,
-# and of an unstated one, at which intervals held on validation sites.
-_SHARED_TONES = (2, 4)
+# Errors of the modes are alike at neighbouring tones. With this factor on their variance, intervals held on
+# validation sites.
+_SHARED_TONES = 4
+_SEA_FALSE_ALARM = 0.1  # of the test for them, in a sea that changes along a path: they are usual there, and cheap
+_USUAL_MISFIT = 0.02  # of the signal: the most that internal waves of a metre leave, on validation tracks
 _TURN_RAD_S = np.radians(1)  # a ship's usual rate of turn
 _RIDGE = 1e-11  # the rounding of an information that is summed in double precision
 _TURN_ODDS = 0.2  # its prior odds in a window, which bound its false alarms. Turns are common, and a false one is cheap
@@ -37,6 +39,7 @@ class Assessment:
     state: np.ndarray  # the posterior mean
     sizes: np.ndarray  # (window, column): the spread that the data give each unstated error, or FIXED
     covariance: np.ndarray
+    precision: np.ndarray  # (window, column): the prior's
     passing: np.ndarray  # (window, column): the part of the variance that other frames would average away
     moved: np.ndarray  # (window, column): how far off the state may be because a step was linear, or was held back
     turn: np.ndarray  # the square of the angle by which that step turns the replicas
@@ -60,8 +63,13 @@ class Assessment:
 class ModelError:
     """What may be wrong with a propagator: its modes' amplitudes, its ocean, its sensors and a straight course."""
 
-    def __init__(self, site: Site, propagator: Propagator, parameters: Parameters, steering: Steering) -> None:
-        self.site, self.steering = site, steering
+    def __init__(
+        self, site: Site, propagator: Propagator, parameters: Parameters, steering: Steering, sensors: SensorModel
+    ) -> None:
+        self.site, self.steering, self.sensors = site, steering, sensors
+        # Where the stated ocean changes along a path, some coupling of modes is no sign that its spreads are wrong.
+        self.allowed_misfit = 2 * _USUAL_MISFIT * site.range_dependent
+        self.false_alarm = _SEA_FALSE_ALARM if site.range_dependent else FALSE_ALARM
         self.groups = unstated_changes(site, propagator.waveguide)
         self.propagator = with_changes(propagator, site, dict(ChainMap(*self.groups.values())))
         turn = np.array([site.top_speed_m_s, site.top_speed_m_s, site.source.max_depth_rate_m_s]) * _TURN_RAD_S
@@ -74,20 +82,22 @@ class ModelError:
         """Of a peak in each window. `likelihood` has this object's propagator and parameters."""
         parameters, left, sensors = self.parameters, residuals(likelihood, states), likelihood.observation.live.sum()
         signal, (_, tones) = left.signal.sum(axis=1) + TINY, left.signal.shape
-        variances, scattered = sensor_errors(self.site, left, tones * (sensors - 1))
+        azimuth_deg = states[:, parameters.column("azimuth_deg")]
+        scatter, scattered = self.sensors.errors(left, azimuth_deg, tones * (sensors - 1))
 
         # Eq. 9. A sensor's error falls in every direction, and the propagator's own among the modes.
-        dimensions = self.steering.modal_dimensions(states[:, parameters.column("azimuth_deg")])
+        dimensions = self.steering.modal_dimensions(azimuth_deg)
         stated = signal * (_SOLVER_ERROR**2 + self.propagator.waveguide.field_error**2) / dimensions
         expected = 1 + stated + scattered / (tones * (sensors - 1))
-        threshold = expected * chdtri(left.dispersion_freedom, FALSE_ALARM) / left.dispersion_freedom
+        threshold = expected * chdtri(left.dispersion_freedom, self.false_alarm) / left.dispersion_freedom
         beyond = np.where(left.dispersion > threshold, left.dispersion - expected, 0)
-        dispersion = 1 + np.minimum(_SHARED_TONES, 2 * tones) @ [stated, beyond]
+        dispersion = 1 + min(_SHARED_TONES, 2 * tones) * (stated + beyond)
         if not self.steering.ring_like:  # other arrays cannot tell a wrong sensor from a wrong mode
-            variances, _ = sensor_errors(self.site, left, tones * (sensors - 1), suspect=beyond[:, None] > 0)
+            scatter, _ = self.sensors.errors(left, azimuth_deg, tones * (sensors - 1), suspect=beyond[:, None] > 0)
 
-        score, information, gain = self._tempered(left, dispersion, variances)
-        sizes, precision, step, held_back = self._linear_step(prior, states, score, information, beyond > 0)
+        dispersed = beyond * dimensions > self.allowed_misfit * signal
+        score, information, gain = self._tempered(left, dispersion, scatter)
+        sizes, precision, step, held_back = self._linear_step(prior, states, score, information, dispersed)
         covariance, student = covariance_of(information, precision, _RIDGE), _student_factor(likelihood, left)[:, None]
         passing = gain @ left.information @ gain.swapaxes(1, 2)
         passing += (precision * ~parameters.lasting)[:, None] * np.eye(len(parameters))
@@ -99,6 +109,7 @@ class ModelError:
             state=states + step,
             sizes=sizes,
             covariance=covariance * student[..., None],
+            precision=precision,
             passing=np.einsum("wst,wst->ws", covariance @ passing, covariance) * student,
             moved=np.hypot(moved, held_back),
             turn=mended / signal,
@@ -115,6 +126,10 @@ class ModelError:
             one_sided=left.one_sided,
         )
 
+    def usual_dispersion(self, signal: float) -> float:
+        """In a real sea, for a source of this energy."""
+        return 1 + _SHARED_TONES * _USUAL_MISFIT * signal / self.steering.modal_dimensions(np.zeros(1))[0]
+
     def _wrong_ocean(self, sizes: np.ndarray) -> np.ndarray:
         return sizes[:, self.parameters.mask(*self.groups)].max(axis=1) > FIXED
 
@@ -122,7 +137,7 @@ class ModelError:
         self, prior: Prior, states: np.ndarray, score: np.ndarray, information: np.ndarray, dispersed: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """The unstated errors' sizes, the prior's precision with them, the step to the mean, and what limits kept."""
-        _, gradient, precision = prior.evaluate(states)
+        _, gradient, precision = prior.unweighted().evaluate(states)
         # The sizes of unstated errors are judged from where they are zero, however far a fit has taken them.
         fitted = states * self.unstated
         gradient = gradient * ~self.unstated + score + np.matvec(information, fitted)
@@ -163,7 +178,7 @@ class ModelError:
         return sizes
 
     def _tempered(
-        self, left: Residuals, dispersion: np.ndarray, variances: np.ndarray
+        self, left: Residuals, dispersion: np.ndarray, scatter: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Eq. 10: the score and information that are left, and the gain on the score that makes them."""
         parameters = self.parameters
@@ -172,8 +187,8 @@ class ModelError:
             weights[:, parameters.columns(["azimuth_deg", VELOCITY[0], ACCELERATION[0]])] = 1
         outer = weights[:, None] * weights[..., None]
         information, gain = left.information * outer, np.eye(len(parameters)) * outer
-        if variances.any():
-            scatter = np.einsum("wk,wkst->wst", variances, left.sensor_coupling) * outer**2
+        if scatter.any():
+            scatter = scatter * outer**2
             kept = information @ covariance_of(information + scatter, np.full(weights.shape, TINY), _RIDGE)
             information, gain = kept @ information, kept @ gain
         return np.matvec(gain, left.score), information, gain

@@ -107,10 +107,12 @@ class Parameters:
 
 @dataclass(frozen=True)
 class Prior:
-    """Student's t in each column. Both are (window, column)."""
+    """Student's t in each column. Each is (window, column)."""
 
     centre: np.ndarray
     spread: np.ndarray
+    # Where the model errs, the data are worth less. A fit keeps the likelihood, and raises the prior to this power.
+    weight: np.ndarray
 
     @classmethod
     def of(cls, parameters: Parameters, windows: Windows, shifts: np.ndarray | None) -> "Prior":
@@ -123,18 +125,21 @@ class Prior:
                 if name in parameters:
                     column = parameters.column(name)
                     centre[:, column], spread[:, column] = unit * shift, abs(unit) * np.hypot(shift, CLOCK_SPREAD)
-        return cls(centre, spread)
+        return cls(centre, spread, np.ones(spread.shape))
 
     def select(self, rows: np.ndarray) -> "Prior":
-        return Prior(self.centre[rows], self.spread[rows])
+        return Prior(self.centre[rows], self.spread[rows], self.weight[rows])
+
+    def unweighted(self) -> "Prior":
+        return Prior(self.centre, self.spread, np.ones(self.spread.shape))
 
     def evaluate(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Its logarithm, that one's gradient, and its precision. `states` may stop short of the last columns."""
-        offset, spread = states - self.centre[:, : states.shape[1]], self.spread[:, : states.shape[1]]
-        surprise = 1 + (offset / spread) ** 2 / _PRIOR_FREEDOM
-        precision = (_PRIOR_FREEDOM + 1) / _PRIOR_FREEDOM / spread**2 / surprise
-        value = -(_PRIOR_FREEDOM + 1) / 2 * np.log(surprise).sum(axis=1)
-        return value, -precision * offset, np.maximum(precision, _FLAT)
+        centre, spread, weight = (part[:, : states.shape[1]] for part in (self.centre, self.spread, self.weight))
+        surprise = 1 + ((states - centre) / spread) ** 2 / _PRIOR_FREEDOM
+        precision = weight * (_PRIOR_FREEDOM + 1) / _PRIOR_FREEDOM / spread**2 / surprise
+        value = -(_PRIOR_FREEDOM + 1) / 2 * np.vecdot(weight, np.log(surprise))
+        return value, -precision * (states - centre), np.maximum(precision, _FLAT)
 
 
 def source_blocks(site: Site, deepest_m: float, source: int = 0) -> tuple[Block, ...]:

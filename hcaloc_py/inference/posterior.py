@@ -25,6 +25,7 @@ _SAME_PEAK_SIGMAS = 3
 _MOST_WIDTH = 3  # of the log ratio of two peaks' areas. Past it, one is a ridge, and has no Gaussian's area
 # With this many chance sidelobes, counted by resolution cell, the search misses half the true peaks (validation sites).
 _HIDING_RIVALS = 3e5
+_SURPRISE = 4  # a factor on the dispersion. Within it, a linear step makes up for a fit that expected another
 _REFITTED = 3  # sidelobes of a window, at most
 
 
@@ -40,15 +41,28 @@ class Sidelobes(NamedTuple):
 class Posterior:
     """It grows as starts are added. The first must cover every window."""
 
-    def __init__(self, stated: Likelihood, error: ModelError, starts: Starts) -> None:
+    def __init__(self, stated: Likelihood, error: ModelError, starts: Starts, dispersion: float | None = None) -> None:
+        """`dispersion` is the one that is expected. By default, one window's fit finds it for all."""
         self.stated, self.error, parameters = stated, error, error.parameters
         self.likelihood = replace(stated, propagator=error.propagator, parameters=parameters)
-        self.position = parameters.columns(POSITION)
+        self.position, self.of_ocean = parameters.columns(POSITION), parameters.mask("ocean", *error.groups)
         self.prior = Prior.of(parameters, stated.windows, stated.observation.shifts)
         self.widened = np.zeros(len(stated.windows.first), bool)  # windows whose unstated errors are fitted too
+        if parameters.mask("ocean").any():
+            self.prior.weight[:, self.of_ocean] = dispersion or self._first_dispersion(starts)
         self.peaks = self._fitted(starts.window, parameters.states(len(starts.window), starts.values))
         self.best = self.peaks.highest()
         self.assessment = error.assess(self.likelihood, self.prior, self.peaks.states[self.best])
+
+    def _first_dispersion(self, starts: Starts) -> float:
+        window = starts.window[[np.lexsort((abs(starts.window - starts.window.mean()), -starts.height))[0]]]
+        own, one = starts.select(starts.window == window), self.stated.select(window)
+        state = one.parameters.states(len(own.window), own.values)[[own.height.argmax()]]
+        usual = self.error.usual_dispersion(one.evaluate(state.clip(*one.parameters.limits)).strength[0] / 2)
+        if len(self.widened) == 1:
+            return usual
+        probe = Posterior(one, self.error, replace(own, window=own.window * 0), usual)
+        return min(usual, probe.assessment.dispersion[0])
 
     def add(self, starts: Starts) -> None:
         if len(starts.window):
@@ -81,14 +95,21 @@ class Posterior:
             states = self.peaks.states[self.best[rows]]
             self.assessment.put(rows, self.error.assess(self.likelihood.select(rows), self.prior.select(rows), states))
 
-    def widen(self) -> None:
-        """Where unstated errors are too large for one linear step, fit them, from each peak that could then win."""
-        newly = (self.assessment.turn > LINEAR_TURN) & ~self.widened & self.detected
+    def settle(self) -> None:
+        """Fit again, from each peak that could then win, where the model's error is not the one that was expected.
+
+        Unstated errors that are too large for one linear step are then fitted too.
+        """
+        found, weights = self.assessment, self.prior.weight[:, self.of_ocean].max(axis=1)
+        wider = (found.turn > LINEAR_TURN) & ~self.widened & self.detected
+        surprised = abs(np.log(found.dispersion / weights)) > np.log(_SURPRISE)
+        newly = wider | (surprised & self.detected & self.stated.parameters.mask("ocean").any())
         if not newly.any():
             return
-        columns = np.ix_(newly, self.error.unstated)
-        self.prior.spread[columns] = self.assessment.sizes[columns]
-        self.widened |= newly
+        columns = np.ix_(wider, self.error.unstated)
+        self.prior.spread[columns] = found.sizes[columns]
+        self.prior.weight[np.ix_(newly, self.of_ocean)] = found.dispersion[newly, None]
+        self.widened |= wider
         others, peaks = self.sidelobes(), self.peaks
         again = others.peak[newly[others.window] & (others.odds > FALSE_ALARM)]
         again = again[Starts(peaks.window[again], peaks.value[again], {}).rank < _REFITTED]

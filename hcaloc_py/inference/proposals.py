@@ -2,21 +2,23 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property, lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from hcaloc_py.config.geometry import wrapped
 from hcaloc_py.config.schema import Site
+from hcaloc_py.config.uncertainty import CHART
 from hcaloc_py.frontend.bearing import Bearings
 from hcaloc_py.frontend.scene import Scene
 from hcaloc_py.frontend.steering import Steering
 from hcaloc_py.frontend.windows import frames_held, line_rates
-from hcaloc_py.inference.parameters import BEYOND_RANGE, VELOCITY
+from hcaloc_py.inference.cover import covering_oceans
+from hcaloc_py.inference.parameters import BEYOND_RANGE, VELOCITY, Parameters
 from hcaloc_py.inference.search import Grid, Search
-from hcaloc_py.propagation.family import from_uniform
 from hcaloc_py.propagation.field import DOPPLER, POSITION, Propagator
+from hcaloc_py.propagation.geometry import TIDE
 
 _LOWEST_SHARE = 0.6  # of the highest peak. One that fits still worse could not be `ok`
 _MOST_PEAKS = 64  # of a window, from one proposal
@@ -25,7 +27,7 @@ _OFF_AXIS_DEG = 2
 _RADIAL_DEG = 2  # over a chart, bearings within this share a search
 _MOST_LINES = 24
 _EVERY_BEARING_VALUES = 1e8  # of surfaces, for one frame: a few tenths of a second
-_BLOCK_CELLS = 2**21
+_BLOCK_CELLS, _KEPT_VALUES = 2**21, 2**24
 _WIDE_CELLS = 2**17  # enough for the whole water column of a shelf sea, at a few hundred hertz
 _STEP_RADIANS = 0.8  # at the array's edge, as between two cells of the bearing scan
 
@@ -45,6 +47,10 @@ class Starts:
         names = {name for part in parts for name in part.values}
         values = {n: np.concatenate([part.values.get(n, 0.0 * part.window) for part in parts]) for n in names}
         return cls(np.concatenate([part.window for part in parts]), np.concatenate([p.height for p in parts]), values)
+
+    @classmethod
+    def at(cls, window: np.ndarray, height: np.ndarray, parameters: Parameters, states: np.ndarray) -> "Starts":
+        return cls(window, height, dict(zip((name for block in parameters for name in block.names), states.T)))
 
     def select(self, rows: np.ndarray) -> "Starts":
         return Starts(self.window[rows], self.height[rows], {name: each[rows] for name, each in self.values.items()})
@@ -78,25 +84,21 @@ class Layout(NamedTuple):
 
 
 class Searcher:
-    """Searches in `oceans` of the propagator's family, the first of which is the nominal one."""
+    """Searches in any oceans of the propagator's family. `oceans(attempt)` cover it."""
 
-    def __init__(self, site: Site, propagator: Propagator, steering: Steering, oceans: int) -> None:
+    def __init__(self, site: Site, propagator: Propagator, steering: Steering, most_oceans: int) -> None:
         self.site, self.propagator, self.steering = site, propagator, steering
-        self.ocean_count = oceans if propagator.ocean_names else 1
+        self.nominal = np.zeros((1, len(propagator.ocean_names)))
+        self.oceans = cache(partial(covering_oceans, site, propagator, most_oceans))
         self._grid = cache(self._covering)
-        self._search = lru_cache(2 * self.ocean_count + 8)(self._new_search)
-
-    @cached_property
-    def _oceans(self) -> np.ndarray:
-        """The nominal one, and others on Roberts's additive sequence, which spreads evenly in any dimension."""
-        names = self.propagator.ocean_names
-        ratio = np.roots([1, *[0] * (len(names) - 1), -1, -1]).real.max()
-        steps = np.arange(self.ocean_count)[:, None] * ratio ** -np.arange(1.0, len(names) + 1)
-        return from_uniform(names, 2 * ((steps + 0.5) % 1) - 1)
+        kept = _KEPT_VALUES // (self._grid(*Layout()).cells * len(propagator.frequencies_hz))
+        self._search = lru_cache(int(np.clip(kept, 2, most_oceans + 8)))(self._new_search)
 
     def _covering(self, length: int, step_s: float, wide: bool) -> Grid:
         source = self.site.source
-        inner = np.array([source.range_km, source.depth_m])
+        # The oceans that are searched leave out the water's depth, since a change of range stands in for that.
+        mirage = 2 * sum(self.site.half_widths().get(name, 0) for name in (TIDE, CHART)) / self.site.ocean.water_depth_m
+        inner = np.array([np.exp([-mirage, mirage]) * source.range_km, source.depth_m])
         outer = np.array([inner[0] * BEYOND_RANGE, (source.depth_m[0] / 4, self.propagator.waveguide.max_depth_m)])
 
         def grid(reach: float) -> Grid:
@@ -109,25 +111,23 @@ class Searcher:
             chosen = next((each for each in map(grid, 0.5 ** np.arange(12)) if each.cells <= most), chosen)
         return chosen
 
-    def _new_search(self, layout: Layout, ocean: int, azimuth_deg: float) -> Search:
-        return Search(self.steering, self.propagator, self._oceans[ocean], self._grid(*layout), azimuth_deg)
+    def _new_search(self, layout: Layout, ocean: tuple[float, ...], azimuth_deg: float) -> Search:
+        return Search(self.steering, self.propagator, np.array(ocean), self._grid(*layout), azimuth_deg)
 
-    def searches(self, layout: Layout, azimuth_deg: float, oceans: int | None = None) -> Iterator[Search]:
-        """For the first `oceans`. A wide one looks beyond the source's limits, in the nominal ocean alone."""
+    def search(self, layout: Layout, ocean: np.ndarray, azimuth_deg: float) -> Search:
         radial_deg = round(azimuth_deg / _RADIAL_DEG) * _RADIAL_DEG % 360 if self.site.ocean.bathymetry else 0
-        return (
-            self._search(layout, index, radial_deg) for index in range(self.ocean_count)[: 1 if layout.wide else oceans]
-        )
+        return self._search(layout, tuple(ocean), radial_deg)
 
     def ambiguity(self, scene: Scene) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Ranges in km, depths in m and the first frame's (depth, range) surface, in the nominal ocean."""
         azimuth_deg, _, zone_km = (part[:1] for part in scene.bearings)
-        search = next(self.searches(Layout(), azimuth_deg[0]))
+        search = self.search(Layout(), self.nominal[0], azimuth_deg[0])
         modal = self.steering.mode_beams(azimuth_deg, zone_km) @ scene.columns[:1]
         surface = search.surfaces(modal, azimuth_deg, scene.observation.live, scene.sharp)[0]
         return search.grid.ranges_km, search.grid.depths_m, surface
 
-    def at_best_bearing(self, scene: Scene, rows: np.ndarray, wide: bool = False, oceans: int | None = None) -> Starts:
+    def at_best_bearing(self, scene: Scene, rows: np.ndarray, oceans: np.ndarray, wide: bool = False) -> Starts:
+        """A `wide` search looks beyond the source's limits."""
         layout = Layout(scene.windows.length, scene.observation.step_s, wide)
         blocks = _consecutive(rows, max(scene.windows.length, min(64, _BLOCK_CELLS // self._grid(*layout).cells)))
         return Starts.joined([self._along(scene, block, scene.bearings, layout, oceans) for block in blocks])
@@ -141,7 +141,7 @@ class Searcher:
         steering, live = self.steering, scene.observation.live
         count = int(2 * np.pi * steering.top_wavenumber * steering.radius_m / _STEP_RADIANS)
         azimuths, zones = (part.ravel() for part in np.meshgrid(np.linspace(0, 360, count, False), steering.zones_km))
-        search = next(self.searches(Layout(), scene.bearings.azimuth_deg[rows[0]]))
+        search = self.search(Layout(), self.nominal[0], scene.bearings.azimuth_deg[rows[0]])
         if (
             steering.ring_like
             or not 0 < len(azimuths) * search.grid.cells * scene.columns[0, :, 0].size <= _EVERY_BEARING_VALUES
@@ -169,7 +169,7 @@ class Searcher:
             middle = block[len(block) // 2] + scene.observation.span // 2
             for azimuth_deg, rate_deg, zone_km in lines(middle):
                 line = Bearings(*np.broadcast_arrays(azimuth_deg + rate_deg * (frames - middle), rate_deg, zone_km))
-                parts.append(self._along(scene, block, line, layout, _OCEANS_ELSEWHERE))
+                parts.append(self._along(scene, block, line, layout, self.oceans(0)[:_OCEANS_ELSEWHERE]))
         return _highest(Starts.joined(parts))
 
     def _dopplers(self, scene: Scene, frames: slice) -> np.ndarray:
@@ -179,7 +179,7 @@ class Searcher:
         steps = int(abs(shift) * self.steering.top_wavenumber * self.steering.radius_m / _STEP_RADIANS + 0.5)
         return np.linspace(shift, 0, steps + 1)
 
-    def _along(self, scene: Scene, rows: np.ndarray, bearings: Bearings, layout: Layout, oceans: int | None) -> Starts:
+    def _along(self, scene: Scene, rows: np.ndarray, bearings: Bearings, layout: Layout, oceans: np.ndarray) -> Starts:
         windows, observation = scene.windows.select(rows), scene.observation
         frames, live = frames_held(windows), observation.live
         azimuth_deg, rate_deg = bearings.of_windows(rows, observation.span)
@@ -196,7 +196,7 @@ class Searcher:
         parts = []
         for doppler in self._dopplers(scene, frames):
             modal = None
-            for search in self.searches(layout, azimuth_deg[len(rows) // 2], oceans):
+            for search in (self.search(layout, ocean, azimuth_deg[len(rows) // 2]) for ocean in oceans):
                 if modal is None or search.nearer_m.any():
                     where = bearings.azimuth_deg[frames], bearings.range_km[frames]
                     modal = self.steering.mode_beams(*where, doppler, search.nearer_m) @ scene.columns[frames]

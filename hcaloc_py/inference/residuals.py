@@ -30,7 +30,7 @@ class Residuals:
     # Each sensor's errors, of the kinds in SENSOR_ERRORS. A delay is in radians at the top frequency.
     sensor_score: np.ndarray  # (window, kind, sensor)
     sensor_information: np.ndarray
-    sensor_coupling: np.ndarray  # (window, kind, column, column): the score's covariance for errors of unit variance
+    sensor_coupling: np.ndarray  # (window, kind, column, sensor): the score's derivative by each error
     one_sided: np.ndarray  # the source starts or stops, so that the window's centre would be extrapolated to
 
 
@@ -94,7 +94,7 @@ def _sensors(likelihood: Likelihood, fit: Linearised) -> tuple[np.ndarray, np.nd
     rows = by_kind(replica.conj()[:, :, None] * fit.jacobian)
     columns = np.sum(fit.chain.swapaxes(2, 3) @ rows.reshape(*rows.shape[:3], -1), axis=1)
     columns = columns.reshape(*columns.shape[:2], len(SENSOR_ERRORS), -1).swapaxes(1, 2)
-    return by_kind(np.sum(replica.conj() * fit.residual, axis=1)), information, columns @ columns.swapaxes(2, 3)
+    return by_kind(np.sum(replica.conj() * fit.residual, axis=1)), information, columns
 
 
 def _one_sided(likelihood: Likelihood, fit: Linearised) -> np.ndarray:

@@ -122,7 +122,7 @@ class Search:
         norms = []
         for f, each in enumerate(beams):
             vectors, sizes, _ = np.linalg.svd(each, full_matrices=False)
-            norms.append(self._power(f, (vectors * sizes)[None, :, sizes > 1e-3 * sizes[0]])[0])
+            norms.append(self._power(f, (vectors * sizes)[None, :, sizes > 1e-2 * sizes[0]])[0])
         return 1 / np.maximum(norms, 1e-6 * np.max(norms, axis=(1, 2), keepdims=True) + TINY)
 
     def surfaces(self, modal: np.ndarray, azimuth_deg: np.ndarray, live: np.ndarray, sharp: bool = False) -> np.ndarray:

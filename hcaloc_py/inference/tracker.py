@@ -15,14 +15,30 @@ _PASSES = 3
 _SHORTEST = 4
 
 
+def track(estimates: Estimates, overlap: int, step_s: float) -> Estimates:
+    """The rows of each track share its ocean, and are then smoothed."""
+    if estimates.ocean:
+        from hcaloc_py.inference.shared_ocean import shared
+
+        cuts = [rows[0] for rows in _tracks(estimates, overlap)][1:]
+        parts = map(estimates.select, np.split(np.arange(len(estimates.status)), cuts))
+        estimates = Estimates.joined([shared(part, part.status == Status.OK, overlap, step_s) for part in parts])
+    return smooth(estimates, overlap)
+
+
+def _tracks(estimates: Estimates, overlap: int) -> list[np.ndarray]:
+    """The `ok` rows of each."""
+    good = np.flatnonzero(estimates.status == Status.OK)
+    return [rows for rows in np.split(good, np.flatnonzero(np.diff(good) > overlap) + 1) if len(rows)]
+
+
 def smooth(estimates: Estimates, overlap: int) -> Estimates:
     """`overlap` is the number of consecutive estimates that share each frame, and so share its noise.
 
     A gap of more than that many estimates without a source ends one track and starts another.
     """
     positions, errors = estimates.positions.copy(), np.sqrt(estimates.errors**2 - estimates.lasting_errors**2)
-    good = np.flatnonzero(estimates.status == Status.OK)
-    for rows in np.split(good, np.flatnonzero(np.diff(good) > overlap) + 1):
+    for rows in _tracks(estimates, overlap):
         if len(rows) < _SHORTEST:
             continue
         track = slice(rows[0], rows[-1] + 1)

@@ -6,9 +6,10 @@ from scipy.special import ndtr, ndtri
 from hcaloc_py.config.geometry import SOUND_M_S, ArrayShape, per_metre
 from hcaloc_py.config.schema import Site
 from hcaloc_py.inference.chances import SIGNIFICANT
-from hcaloc_py.inference.estimates import Estimates, Status
+from hcaloc_py.inference.estimates import Estimates, OceanFit, Status
 from hcaloc_py.inference.parameters import ACCELERATION, VELOCITY
 from hcaloc_py.inference.posterior import Posterior
+from hcaloc_py.propagation.geometry import DEPTH_FACTOR
 
 SIDELOBE_RISK = 0.02  # the most probability that an `ok` row leaves to places far outside its interval
 _POOR_SHARE = 0.25  # of the signal, unexplained: half a radian RMS, past which errors are no longer linear
@@ -55,19 +56,33 @@ def judge(site: Site, posterior: Posterior, answer: np.ndarray | None = None) ->
     ambiguous |= posterior.chance_of_any_vector() > _CHANCE_RISK
     ambiguous |= (errors[:, 1:] > _in_units(site, *_DISAGREEMENT)[1:]).any(axis=1)
 
+    geometry = posterior.likelihood.propagator.geometry
+    floors_m = geometry.floors_m(centre.clip([-np.inf, 0, 0]))
+    untabulated = abs(np.log(floors_m.clip(1e-3) / site.ocean.water_depth_m)).max(axis=1) > np.log(DEPTH_FACTOR)
+
     verdicts = (
         (Status.NO_SOURCE, ~posterior.detected | found.one_sided),
+        (Status.OVER_LAND, floors_m.min(axis=1) <= 0),
+        (Status.OFF_CHART, geometry.uncharted(centre)),
         (Status.POOR_FIT, certain / (certain + posterior.signal) > _POOR_SHARE),
         (Status.AMBIGUOUS, ambiguous),
-        (Status.OUTSIDE_MODEL, beyond.any(axis=1) | too_fast),
+        (Status.OUTSIDE_MODEL, beyond.any(axis=1) | too_fast | untabulated),
         (Status.POOR_FIT, disagrees),
     )
     status = np.select([holds for _, holds in verdicts], [status for status, _ in verdicts], Status.OK)
     errors = covering_errors(apart, errors)
     fit = posterior.signal / (posterior.signal + found.misfit.clip(0))
-    return Estimates(
-        positions, errors, np.sqrt(errors**2 - passing.clip(0, errors**2)), fit, found.state[:, velocity[0]], status
-    )
+    lasting = np.sqrt(errors**2 - passing.clip(0, errors**2))
+    return Estimates(positions, errors, lasting, fit, found.state[:, velocity[0]], status, _ocean(posterior))
+
+
+def _ocean(posterior: Posterior) -> OceanFit | None:
+    found, columns = posterior.assessment, posterior.likelihood.parameters.mask("ocean")
+    if not columns.any():
+        return None
+    covariance = found.covariance[:, columns][:, :, columns]
+    leverage = np.linalg.solve(covariance, found.covariance[:, columns][:, :, posterior.position]).swapaxes(1, 2)
+    return OceanFit(found.state[:, columns], covariance, found.precision[:, columns], leverage)
 
 
 def _in_units(site: Site, degrees: float, share: float) -> np.ndarray:

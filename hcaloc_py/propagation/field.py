@@ -10,7 +10,7 @@ import numpy as np
 from hcaloc_py.config.schema import Site
 from hcaloc_py.errors import HcalocError
 from hcaloc_py.numerics import phasor
-from hcaloc_py.propagation.geometry import DEEPENING, LEANING, Geometry
+from hcaloc_py.propagation.geometry import DEEPENING, LEANING, TIDE, Geometry
 from hcaloc_py.propagation.waveguide import Waveguide
 
 POSITION = ("azimuth_deg", "range_km", "depth_m")
@@ -52,6 +52,7 @@ class Path(NamedTuple):
     at_array: np.ndarray
     by_ocean: np.ndarray  # the mean's derivatives, through the modes
     by_seabed: np.ndarray | None = None  # and through the water depth, with the rows of Seabed.gradients
+    by_tide: np.ndarray = np.zeros(0)  # that of the wavenumbers at the array, by a metre of water there
     floor_m: np.ndarray = np.zeros(0)  # (path, point): at the source
     floor_gradients: np.ndarray = np.zeros(0)  # (path, point, row)
 
@@ -135,7 +136,10 @@ class Propagator:
         by_ocean = unpacked(terms[:, 1:] @ middle.reshape(len(middle), *changes.shape[1:]))[:, None]
         by_seabed = (seabed.gradients * seabed.shares @ weights[..., 1, :]).astype(np.float32)
         by_seabed = unpacked(by_seabed @ (k - k[:, guide.levels.home, None]).astype(np.float32)[:, None])
-        return path._replace(by_ocean=by_ocean, by_seabed=by_seabed, floor_gradients=seabed.gradients[..., -1])
+        by_tide = unpacked(weights[:, :1, -2, 1] @ k)[:, :, None].astype(np.complex64)
+        return path._replace(
+            by_ocean=by_ocean, by_tide=by_tide, by_seabed=by_seabed, floor_gradients=seabed.gradients[..., -1]
+        )
 
     def _fill(self, field: np.ndarray, sources: Sources, ratios: np.ndarray, jacobian: bool) -> None:
         guide, names, oceans = self.waveguide, self.ocean_names, sources.oceans
@@ -161,7 +165,7 @@ class Propagator:
                 moved = path.by_seabed * whole_way
                 moved += path.floor_gradients[..., None, None].astype(np.float32) * (shapes.by_floor * travel)
                 moved[:, :, 1:2] += 1000 * (path.mean - path.at_array).astype(np.complex64) * turning
-                lead.append(moved[:, :, :2])
+                lead += [moved[:, :, :2], path.by_tide * turning]
                 for row, name in enumerate(DEEPENING, 2):
                     if name in names:
                         weights[:, :, 1 + names.index(name)] += (
@@ -179,13 +183,16 @@ class Propagator:
             moves = np.stack([-np.radians(1) * range_m * across, 1000 * (range_m - along)], axis=2)
             moves = (moves / distance_m[:, :, None]).astype(np.float32)[:, :, :, None]
             np.multiply((per_metre - replica * (spreading**2 / 2))[:, :, None], moves, out=by_place)
-            if value > 2:
-                by_place += sums[:, :, 2:value] * spreading[:, :, None]
             np.multiply(sums[:, :, 0], spreading, out=by_depth[:, :, 0])
             np.multiply(per_metre, extra_m[:, :, None], out=by_doppler[:, :, 0])
             # A wavenumber's change acts over each sensor's own distance. A shape's is so much less that it may too.
             farther = spreading * (distance_m / range_m).astype(np.float32)[:, :, None]
             np.multiply(sums[:, :, value + 1 :], farther[:, :, None], out=by_ocean)
+            if path.by_seabed is not None:  # but the seabed far away changes nothing across the array
+                by_place += sums[:, :, 2:4] * spreading[:, :, None]
+                for name in set(DEEPENING) & set(names):
+                    local = sums[:, :, 4] * extra_m[:, :, None] * self.geometry.widths[name] * (name == TIDE)
+                    by_ocean[:, :, names.index(name)] = (sums[:, :, value + 1 + names.index(name)] + local) * spreading
             for name, bend in zip(LEANING, self.geometry.bends):
                 if name in names:
                     by_ocean[:, :, names.index(name)] -= per_metre * np.float32(self.geometry.widths[name] * bend)

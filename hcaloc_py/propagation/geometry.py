@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from hcaloc_py.config.schema import Site
-from hcaloc_py.config.uncertainty import BOW, CHART, SLOPE, TILT
+from hcaloc_py.config.uncertainty import BOW, CHART, SLOPE, SWING, TILT
 
 TIDE = "water_depth_m"
-DEEPENING, LEANING = (TIDE, CHART, SLOPE), (TILT, BOW)
+DEEPENING, LEANING = (TIDE, CHART, SLOPE, SWING), (TILT, BOW)
 DEPTH_FACTOR = 4  # modes are tabulated up to this factor from the water depth at the array
 NO_WATER = "ocean.bathymetry has next to no open water within these limits. Narrow them, or give a wider chart."
 
@@ -60,7 +60,8 @@ class Geometry:
         """Under (path, point, 2 or 3) positions, in (path, name) scaled oceans."""
         (places, shares), ocean = self._samples, self.site.ocean
         angle, out_km = np.radians(positions[..., :1]), positions[..., 1:2] * places
-        tide_m, error_m, slope = self._values(DEEPENING, names, oceans).T[..., None, None]
+        tide_m, error_m, slope, swing = self._values(DEEPENING, names, oceans).T[..., None, None]
+        slope = slope + swing * (1 - places)  # the mean, from the array to each sample
         floor_m = ocean.water_depth_m + tide_m + error_m * (places > 0) + slope * out_km
         by_azimuth, by_range = np.zeros(1), slope * places
         if ocean.bathymetry:
@@ -69,7 +70,7 @@ class Geometry:
             floor_m = floor_m + charted_m - charted_m[..., -2:-1]
             by_azimuth = np.radians(1000 * out_km) * (east * cosine - north * sine)
             by_range = by_range + 1000 * places * (east * sine + north * cosine)
-        rows = np.broadcast_arrays(by_azimuth, by_range, 1, places > 0, out_km, floor_m)[:-1]
+        rows = np.broadcast_arrays(by_azimuth, by_range, 1, places > 0, out_km, out_km * (1 - places), floor_m)[:-1]
         return Seabed(floor_m, np.stack(rows, axis=-2), shares)
 
     def floors_m(self, positions: np.ndarray) -> np.ndarray:
@@ -107,7 +108,7 @@ class Geometry:
         """The least and the greatest water depth on any path, over the spreads if those are `uncertain`."""
         far_km = _BEYOND * self.site.source.range_km[1]
         floors_m = self.floors_m(np.column_stack([np.arange(0.0, 360, 2), np.full(180, far_km)]))
-        spread_m = uncertain * np.dot([self.widths.get(name, 0) for name in DEEPENING], [1, 1, far_km])
+        spread_m = uncertain * np.dot([self.widths.get(name, 0) for name in DEEPENING], [1, 1, far_km, 0])
         return float(floors_m.min() - spread_m), float(floors_m.max() + spread_m)
 
     @cached_property

@@ -27,10 +27,10 @@ class Scenario:
     gains: np.ndarray  # (sensor,) complex
 
     @classmethod
-    def drawn(cls, site: Site, propagator: Propagator, rng: np.random.Generator) -> "Scenario":
-        """With each sensor's errors drawn from the site's spreads."""
+    def drawn(cls, site: Site, propagator: Propagator, rng: np.random.Generator, share: float = 1) -> "Scenario":
+        """With each sensor's errors drawn from this share of the site's spreads."""
         spread = site.uncertainty
-        east, north, gain, phase = rng.standard_normal((4, len(propagator.offsets_m)))
+        east, north, gain, phase = share * rng.standard_normal((4, len(propagator.offsets_m)))
         gains = 10 ** (gain * spread.sensor_gain_db / 20) * np.exp(1j * np.radians(phase * spread.sensor_phase_deg))
         offsets_m = propagator.offsets_m + spread.sensor_position_m * np.column_stack([east, north])
         geometry = propagator.geometry

@@ -4,7 +4,7 @@ import numpy as np
 
 from hcaloc_py.config.ocean import MAX_EOFS
 from hcaloc_py.config.schema import World
-from hcaloc_py.config.uncertainty import BOW, EOF, SLOPE, Uncertainty
+from hcaloc_py.config.uncertainty import BOW, EOF, SLOPE, SWING, Uncertainty
 from hcaloc_py.observation import Observation
 from hcaloc_py.propagation.family import from_uniform
 from hcaloc_py.propagation.field import Propagator, Sources, at_snr
@@ -19,7 +19,7 @@ def true_ocean(world: World, track: Track) -> dict[str, float]:
     """Offsets of the uncertain parameters in this track's own ocean."""
     rng = generator(world, track.split, track.index, Draw.OCEAN)
     # Every parameter takes a draw, so that adding an uncertainty leaves the others' values as they were.
-    names = [*Uncertainty.model_fields, BOW, *(f"{EOF}{number + 1}" for number in range(MAX_EOFS))]
+    names = [*Uncertainty.model_fields, BOW, SWING, *(f"{EOF}{number + 1}" for number in range(MAX_EOFS))]
     draws = dict(zip(names, from_uniform(names, rng.uniform(-1, 1, len(names))).tolist()))
     offsets = {name: draws[name] * width for name, width in world.half_widths().items()}
     if SLOPE in offsets:  # the seabed may not rise above the source

@@ -31,6 +31,7 @@ class System:
 
     name: ClassVar[str]
     network: ClassVar[type["Network"] | None] = None  # that its model holds
+    needs_network: ClassVar[bool] = True  # if not, it can do without the one that it names
     needs_truth: ClassVar[bool] = False  # then it is a yardstick: it has no model, and reads no recording
     colour: ClassVar[str] = "#999999"  # in figures
 

@@ -69,7 +69,9 @@ class FieldSystem(System):
     def matched(self) -> MatchedField:
         site, family, steering = self.site, self.model.waveguide, self.scan.steering
         searcher = Searcher(site, self.propagator(family), steering, site.mfp.oceans)
-        return MatchedField(site, self.propagator(family.audible(site.source, 1e-6)), steering, searcher)
+        return MatchedField(
+            site, self.propagator(family.audible(site.source, 1e-6)), steering, searcher, self.array.error_root
+        )
 
     @cached_property
     def forward(self) -> Forward:
@@ -103,7 +105,7 @@ class Mfp(FieldSystem):
         scene, matched = self.scene(observation), self.matched
         if Focalized.same_estimates_as(self.site) == self.name:
             return judge(self.site, matched.infer(scene)[0])
-        peaks = matched.searcher.at_best_bearing(scene, np.arange(observation.estimates), oceans=1)
+        peaks = matched.searcher.at_best_bearing(scene, np.arange(observation.estimates), matched.searcher.nominal)
         posterior, others = matched.infer(scene, peaks.select(leading(peaks)), searched=True)
         oceans = matched.parameters.states(len(others.window), others.values)[:, matched.parameters.mask("ocean")]
         peaks = Starts.joined([peaks, others.select(np.count_nonzero(oceans, axis=1) == 0)])
@@ -165,21 +167,21 @@ class Refined(SteeredSystem):
 
     def estimate(self, observation: Observation) -> Estimates:
         scene = self.scene(observation)
-        return judge(self.site, self.matched.infer(scene, self.guess(scene))[0])
+        return judge(self.site, self.matched.infer(scene, self.guess(scene) if self.model.network else None)[0])
 
 
 @register
 class Tracked(Refined):
-    name, colour = "tracked", "#009E73"
+    name, needs_network, colour = "tracked", False, "#009E73"
 
     @classmethod
     def same_estimates_as(cls, config: Config) -> str:
         return Refined.name
 
     def track(self, estimates: Estimates, span: int) -> Estimates:
-        from hcaloc_py.inference.tracker import smooth
+        from hcaloc_py.inference.tracker import track
 
-        return smooth(estimates, span + 2 * CONTEXT)
+        return track(estimates, span + 2 * CONTEXT, self.site.signal.frame_s)
 
 
 @register

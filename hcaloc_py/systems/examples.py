@@ -20,6 +20,8 @@ from hcaloc_py.simulation.scenario import Scenario, WhiteNoise, complex_normal
 _BATCH, _MOST_DRAWS = 20, 1000
 _OCEAN_WEIGHT = 0.3
 _TONE_SPREAD_DB = 6
+_UNCALIBRATED = 0.3  # the most of the sensors' spreads that calibration leaves, from one bearing
+_COUPLED = 0.2  # the most of the field's amplitude, in tracks with internal waves of a metre
 _NOISE_POOL = 2**22
 
 
@@ -84,8 +86,13 @@ class ExampleMaker:
         times = np.arange(-CONTEXT, CONTEXT + 1)
         paths = np.repeat(positions[:, None], len(times), axis=1)
         paths[..., 1] += outward_m_s[:, None] * times * signal.frame_s / 1000
-        scenario = Scenario.drawn(site, self.propagator, rng)
+        # A network hears an array that has been calibrated, which a vertical line hardly can be.
+        scenario = Scenario.drawn(
+            site, self.propagator, rng, 1 if site.array.upright else rng.uniform(0, _UNCALIBRATED)
+        )
         field = scenario.field(Sources(paths, oceans, doppler))
+        if site.range_dependent and names:
+            field += self._coupled(rng, paths.reshape(-1, 3), field, len(times))
         tone_db = rng.uniform(0, _TONE_SPREAD_DB, (count, 1)) * rng.standard_normal((count, field.shape[1]))
         field *= (10 ** (tone_db / 20)).astype(np.float32).repeat(len(times), axis=0)[..., None]
         snr = signal.bin_snr * 10 ** (rng.uniform(*self.settings.snr_spread_db, count) / 10)
@@ -104,6 +111,19 @@ class ExampleMaker:
         statistics = beam_statistics(self.steering, values, azimuth_deg, range_km)
         features = feature_rows(self.steering, *statistics, azimuth_deg, range_km)
         return features, self.targets.encode(positions, oceans, azimuth_deg)
+
+    def _coupled(self, rng: np.random.Generator, positions: np.ndarray, field: np.ndarray, frames: int) -> np.ndarray:
+        """What a sea that changes along the path adds to adiabatic modes: random ones, steady through a window."""
+        steering, count = self.steering, len(field) // frames
+        amplitudes = complex_normal(rng, (count, *steering.mode_powers.shape)) * np.sqrt(
+            steering.mode_powers, dtype=np.float32
+        )
+        beams = steering.mode_beams(positions[:, 0], positions[:, 1])
+        amplitudes = amplitudes.repeat(frames, axis=0) / np.sqrt(power(beams) + TINY)
+        shares = rng.uniform(0, _COUPLED, count).astype(np.float32).repeat(frames)[:, None, None]
+        # They keep step with the first mode as the source moves.
+        reference = np.vecdot(beams[:, :, 0].conj(), field)[..., None]
+        return np.vecmat(amplitudes, beams).conj() * shares * np.sqrt(power(field))[..., None] * np.sign(reference)
 
     def _positions(self, rng: np.random.Generator, count: int) -> np.ndarray:
         """A little beyond the limits, so that sources at the limits are not pulled inward."""
