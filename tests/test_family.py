@@ -15,10 +15,10 @@ HZ = 120
 LINE = {"positions": [[0, 0, depth] for depth in range(8, 75, 6)]}
 
 
-def charted(folder, depth_at, text="uncertainty.known = true"):
+def charted(folder, depth_at, text="uncertainty.known = true", cell_m=1000):
     """The default site, on a chart whose depth goes by km east."""
-    km = np.arange(-22, 23.0)
-    rows = [f"{1000 * east},{1000 * north},{depth_at(east):.4f}" for east in km for north in km[::4]]
+    metres = np.arange(-22000, 22001, cell_m)
+    rows = [f"{east},{north},{depth_at(east / 1000):.4f}" for east in metres for north in range(-22000, 22001, 4000)]
     (folder / "chart.csv").write_text("\n".join(["east_m,north_m,depth_m", *rows]))
     (folder / "a.toml").write_text(f'ocean.bathymetry = "chart.csv"\nsignal.frequencies_hz = [{HZ}]\n{text}')
     return read_config(folder / "a.toml")
@@ -80,7 +80,8 @@ def test_the_field_over_a_slope_is_the_path_integral_of_krakens_modes(slope):
 
 
 def test_sensors_on_a_sloping_seabed_have_their_own_water(tmp_path):
-    config = charted(tmp_path, lambda east: 80 + 8 * east, "uncertainty.known = true\narray.sensors = 4")
+    # A path is sampled once a cell, and so steep a slope needs small ones.
+    config = charted(tmp_path, lambda east: 80 + 8 * east, "uncertainty.known = true\narray.sensors = 4", 200)
     guide = solve_waveguide(config)
     found = Propagator.of(config, guide).replicas(Sources.at(np.array([[90, 11.0, 20]])), np.array([HZ]))[0, 0]
     expected = []

@@ -19,6 +19,7 @@ DOPPLER = "doppler"
 # KRAKEN's scale and sign, for exp(+i omega t).
 _SOURCE_FACTOR = 1j * np.sqrt(2 * np.pi) * np.exp(1j * np.pi / 4)
 _POINTS_AT_ONCE = 160  # keeps one frequency's (point, mode, sensor) arrays in the CPU's cache
+_MOST_GAIN = 30  # nepers, from the centre to a nearer sensor: a mode that loses so much is not heard
 _FREQUENCY_TOLERANCE = 0.002  # a table's modes serve this far off their frequency: range then scales by as much
 
 
@@ -119,6 +120,8 @@ class Propagator:
         nominal = np.ascontiguousarray(guide.horizontal.nominal).reshape(len(changes), -1).view(float)
         k = nominal + (terms[:, 0] @ changes).swapaxes(0, 1)  # at each level
         k[..., 1::2] = np.minimum(k[..., 1::2], guide.least_loss.reshape(len(changes), -1))
+        # In a corner of a hard family, a polynomial may be wild. No mode is let turn back, or overflow over the array.
+        k[..., ::2] = np.maximum(k[..., ::2], nominal[:, ::2] / 2)
         if len(changes) == 1:
             mean = unpacked(k)[:, None]
             return Path(mean, mean.astype(np.complex64), unpacked(terms[:, 1:] @ changes[0])[:, None])
@@ -129,6 +132,7 @@ class Propagator:
         mean, at_array = (unpacked(each @ k)[:, :, None] for each in (along, here))
         for each in (mean, at_array):
             each.imag = np.minimum(each.imag, guide.least_loss.max(axis=0))
+        at_array.imag = np.maximum(at_array.imag, 1.5 * mean.imag.max(axis=1, keepdims=True))
         path = Path(mean, at_array.astype(np.complex64), mean[:, :, :0], floor_m=seabed.floor_m[..., -1])
         if not jacobian:
             return path
@@ -224,7 +228,8 @@ class Propagator:
             wavenumber, weight = k[:, :, f, :modes, None], weights[:, :, :, f, :modes]
             if guide.uneven is not None:
                 wavenumber = wavenumber + guide.uneven[:, f, :modes].T
-            waves = phasor(-wavenumber.real * extra_m[:, :, None], np.exp(wavenumber.imag * extra_m[:, :, None]))
+            gains = np.exp(np.minimum(wavenumber.imag * extra_m[:, :, None], _MOST_GAIN))
+            waves = phasor(-wavenumber.real * extra_m[:, :, None], gains)
             if not one_depth:
                 receivers = np.tensordot(terms, self._receivers[:, f, :modes], 1)[:, None]
                 moved = _over_modes(weight[:, :, first, :, None] * waves, receivers[:, 0, 1:])

@@ -30,7 +30,7 @@ def stacked(tables: list[np.ndarray], edge: bool = False) -> np.ndarray:
     *lead, modes = np.max([table.shape for table in tables], axis=0)
     whole = np.zeros((*lead, len(tables), modes), np.result_type(*{table.dtype for table in tables}))
     for f, table in enumerate(tables):
-        whole[(*map(slice, table.shape[:-1]), f, slice(table.shape[-1]))] = table
+        whole[..., f, :][tuple(map(slice, table.shape))] = table
         if edge:
             whole[..., f, table.shape[-1] :] = table[..., -1:]
     return whole
