@@ -5,6 +5,7 @@ import pytest
 from helpers import make_config
 
 from hcaloc_py.config.load import read_config
+from hcaloc_py.config.uncertainty import SWING
 from hcaloc_py.propagation import kraken
 from hcaloc_py.propagation.family import from_uniform, perturbed
 from hcaloc_py.propagation.field import Propagator, Sources
@@ -105,7 +106,7 @@ def test_a_moving_source_over_a_chart_has_krakens_group_speeds(wide):
         assert moving.horizontal.table[level, 1, 0, :4].real == pytest.approx(expected, rel=3e-4)
 
 
-def test_thirteen_unknowns_at_once_and_the_stated_error():
+def test_over_a_dozen_unknowns_at_once_and_the_stated_error():
     law = {"reference_hz": 400, "exponent": 1.8}
     layer = make_config().ocean.sediment[0].model_dump() | {
         "attenuation_law": law,
@@ -119,13 +120,14 @@ def test_thirteen_unknowns_at_once_and_the_stated_error():
         uncertainty={"known": False, "array_tilt_deg": 0, "array_depth_m": 0.5},
     )
     family, widths, rng = fit_surrogate(config), config.half_widths(), np.random.default_rng(5)
-    assert len(widths) == 13
+    assert len(widths) >= 13
     misfits = []
-    for ocean in from_uniform(list(widths), rng.uniform(-1, 1, (6, 13))):
+    for ocean in from_uniform(list(widths), rng.uniform(-1, 1, (6, len(widths)))):
         offsets = dict(zip(widths, ocean * list(widths.values())))
         true, (_, range_km, depth_m) = perturbed(config.ocean, offsets), rng.uniform(*config.source.limits)
-        slope = offsets["slope_m_per_km"]
-        floor_at = np.polynomial.Polynomial([true.water_depth_m + slope * range_km, -slope / 1000])
+        slope, swing = offsets["slope_m_per_km"], offsets[SWING]
+        out_km = np.polynomial.Polynomial([range_km, -1 / 1000])
+        floor_at = true.water_depth_m + out_km * (slope + swing * (1 - out_km / range_km))
         expected = adiabatic(true, floor_at, 1000 * range_km, depth_m, np.arange(8, 75, 6) + offsets["array_depth_m"])
         sources = Sources(np.array([[[0, range_km, depth_m]]]), ocean[None], np.zeros(1))
         found = Propagator.of(config, family).replicas(sources, np.array([HZ]))[0, 0].astype(complex)
@@ -152,9 +154,10 @@ def test_every_row_of_the_jacobian_matches_finite_differences(tmp_path, chart, n
     if not chart:
         config = config.model_copy(update={"ocean": config.ocean.model_copy(update={"bathymetry": None})})
     propagator = Propagator.of(config, fit_surrogate(config))
-    assert len(propagator.names) == 9 + chart
-    steps = np.diag([0.02, 5e-5, 0.05, 1e-3, *[0.005] * (5 + chart)])
-    state = np.array([50, 1.23 * near_km, 17.2, 0, *np.linspace(-0.4, 0.5, 5 + chart)])
+    unknowns = len(propagator.ocean_names)
+    assert {name for name, width in spreads.items() if width} | {"array_bow_m"} <= set(propagator.names)
+    steps = np.diag([0.02, 5e-5, 0.05, 1e-3, *[0.005] * unknowns])
+    state = np.array([50, 1.23 * near_km, 17.2, 0, *np.linspace(-0.4, 0.5, unknowns)])
     states = np.vstack([state, state + steps, state - steps])
     field = propagator.replicas_and_jacobian(Sources(states[:, None, :3], states[:, 4:], states[:, 3]), np.array([HZ]))
     for name, row, after, before, step in zip(propagator.names, field[0, 1:], *np.split(field[1:, 0], 2), steps.sum(0)):

@@ -132,7 +132,9 @@ class Propagator:
         mean, at_array = (unpacked(each @ k)[:, :, None] for each in (along, here))
         for each in (mean, at_array):
             each.imag = np.minimum(each.imag, guide.least_loss.max(axis=0))
-        at_array.imag = np.maximum(at_array.imag, 1.5 * mean.imag.max(axis=1, keepdims=True))
+        # From the centre to a nearer sensor, a mode regains less than the path took from it, but for a neper.
+        slack = 1 / (1 + abs(self.offsets_m).max())
+        at_array.imag = np.maximum(at_array.imag, 1.5 * mean.imag.max(axis=1, keepdims=True) - slack)
         path = Path(mean, at_array.astype(np.complex64), mean[:, :, :0], floor_m=seabed.floor_m[..., -1])
         if not jacobian:
             return path
