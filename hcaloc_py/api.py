@@ -18,17 +18,20 @@ from hcaloc_py.frontend.inputs import Reading, open_recordings, skipped_text
 from hcaloc_py.inference.estimates import Estimates
 from hcaloc_py.observation import Observation
 from hcaloc_py.recipe import progress as bars
+from hcaloc_py.recipe.calibrating import Calibration, calibrate_deployment
 from hcaloc_py.systems import model as stored
 from hcaloc_py.systems.base import Model, System, register, system_named, system_of
 from hcaloc_py.systems.locator import locate_recordings
 
 __all__ = [
+    "Calibration",
     "Estimates",
     "HcalocError",
     "Model",
     "Observation",
     "SkippedFiles",
     "System",
+    "calibrate",
     "configured",
     "load_model",
     "locate",
@@ -124,6 +127,24 @@ def locate(
     if faults:
         raise SkippedFiles(faults, track)
     return track
+
+
+def calibrate(
+    model: Model,
+    recording: AnyPath | Sequence[AnyPath],
+    *,
+    truth: AnyPath | None = None,
+    ocean: bool = False,
+    start: str | datetime | None = None,
+    time_pattern: str | None = None,
+    sample_rate_hz: float | None = None,
+    progress: bool = False,
+) -> Calibration:
+    """The array of one deployment. A `truth` or GPS table fixes its place and heading, and `ocean` fits that too."""
+    paths = [Path(recording)] if isinstance(recording, str | os.PathLike) else list(map(Path, recording))
+    faults = list[str]()
+    recordings = open_recordings(paths, model.config, Reading(start, time_pattern, sample_rate_hz), faults.append)
+    return calibrate_deployment(model, recordings, Path(truth) if truth else None, ocean, progress, faults)
 
 
 def score(

@@ -59,12 +59,12 @@ class ArrayFit:
     @classmethod
     def as_stated(cls, site: Site) -> "ArrayFit":
         """The table's array, with the spreads as its error."""
-        sensors = site.array.count
-        return cls(site.array.offsets_m, np.ones(sensors, np.complex64), prior_root(stated_spreads(site), sensors))
+        array = site.array
+        return cls(array.offsets_m, array.complex_gains, prior_root(stated_spreads(site), array.count))
 
     def mended(self, observation: Observation) -> Observation:
         """As sensors of unit gain, wired rightly, would have given it."""
-        if not self.frames:
+        if not self.faults.swapped and (self.gains == 1).all():
             return observation
         order = self.faults.order(len(self.gains))
         values = np.take(observation.values, order, axis=2)

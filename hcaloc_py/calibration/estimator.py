@@ -21,14 +21,19 @@ _WORTH_SCANNING = 0.9  # where under this share of the frames are clear, the fit
 
 
 def calibrate(
-    site: Site, steering: Steering, observations: Iterable[Observation], scan: BearingScan | None = None
+    site: Site,
+    steering: Steering,
+    observations: Iterable[Observation],
+    scan: BearingScan | None = None,
+    warn: bool = True,
 ) -> ArrayFit:
     """The table's array if no source is clear. A `scan` of this steering saves building one."""
-    frames = gathered(scan or BearingScan(steering, 0), observations)
+    stated = ArrayFit.as_stated(site)
+    frames = gathered(scan or BearingScan(steering, 0), map(stated.mended, observations))
     if frames is None or frames.clarity.max() <= 0:
-        return ArrayFit.as_stated(site)
+        return stated
     solution, faults = _fitted(site, steering, frames)
-    if described := faults.described(site):
+    if warn and (described := faults.described(site)):
         _log.warning("%s. That is mended for locating; check the wiring and the sensor table", described)
 
     sensors = site.array.count
@@ -36,7 +41,8 @@ def calibrate(
     if steering.shape.vertical or site.array.upright:  # with no bearing, a delay does not say which way a sensor lies
         offsets_m, root[:2] = site.array.offsets_m, 0
         root = np.concatenate([root, prior_root(solution.spreads * [1, 1, 0, 0], sensors)], axis=2)
-    return ArrayFit(offsets_m, solution.gains * faults.signs(sensors), root, faults, len(solution.alike))
+    gains = stated.gains[faults.order(sensors)] * solution.gains * faults.signs(sensors)
+    return ArrayFit(offsets_m, gains, root, faults, len(solution.alike))
 
 
 def _fitted(site: Site, steering: Steering, heard: Frames) -> tuple[Solution, Faults]:

@@ -7,7 +7,7 @@ import sys
 import click
 
 from hcaloc_py import __version__
-from hcaloc_py.cli import kaldi, recipe, recordings
+from hcaloc_py.cli import calibrate, kaldi, recipe, recordings
 from hcaloc_py.errors import HcalocError
 
 
@@ -17,7 +17,7 @@ def hcaloc() -> None:
     """Locate an underwater sound source from a hydrophone array."""
 
 
-for command in (*recordings.COMMANDS, *recipe.COMMANDS, *kaldi.COMMANDS):
+for command in (*recordings.COMMANDS, *calibrate.COMMANDS, *recipe.COMMANDS, *kaldi.COMMANDS):
     hcaloc.add_command(command)
 
 

@@ -20,6 +20,8 @@ class HydrophoneArray(Section):
     latitude_deg: float | None = Field(None, ge=-90, le=90)
     longitude_deg: float | None = Field(None, ge=-180, le=360)
     utm_zone: str | None = None  # of `positions` that were given on that grid
+    # Each sensor's gain in dB and phase in degrees, which its sound is divided by. A sensor table may give them.
+    gains: tuple[tuple[Annotated[float, Field(ge=-60, le=60)], float], ...] | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -29,6 +31,8 @@ class HydrophoneArray(Section):
             raise ValueError("positions holds a depth of 0 or less; depth is in metres below the surface")
         if self.positions and len(set(self.positions)) < len(self.positions):
             raise ValueError("positions lists two sensors at one place; give each sensor once")
+        if self.gains is not None and len(self.gains) != self.count:
+            raise ValueError(f"gains needs [gain_db, phase_deg] for each of the {self.count} sensors")
         return self
 
     @property
@@ -49,6 +53,12 @@ class HydrophoneArray(Section):
             return plan - plan.mean(axis=0)
         angle = 2 * np.pi * np.arange(self.sensors) / self.sensors
         return self.radius_m * np.column_stack([np.sin(angle), np.cos(angle)])
+
+    @property
+    def complex_gains(self) -> np.ndarray:
+        """(sensor,)"""
+        gain_db, phase_deg = np.transpose(self.gains or np.zeros((self.count, 2)))
+        return np.asarray(10 ** (gain_db / 20) * np.exp(1j * np.radians(phase_deg)), np.complex64)
 
     @property
     def upright(self) -> bool:

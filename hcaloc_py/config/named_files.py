@@ -125,6 +125,8 @@ def _read_sensors(array: Document, path: Path | None, origin: Path) -> None:
     else:
         return
     array["positions"] = survey.positions
+    if survey.gains:
+        array["gains"] = survey.gains
     if survey.centre and not {"latitude_deg", "longitude_deg"} & array.keys():
         array["latitude_deg"], array["longitude_deg"] = survey.centre
     elif survey.centre and position:

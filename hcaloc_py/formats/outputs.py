@@ -1,5 +1,6 @@
 """The kinds of file that commands write, and how to tell an earlier output from a user's own file."""
 
+import hashlib
 import os
 import re
 import struct
@@ -12,6 +13,7 @@ from hcaloc_py.files import OutputKind
 SOUND_MARK = "Simulated by hcaloc"
 TRACK_PLOT_MARK = "A track drawn by hcaloc"
 FRAME_PLOT_MARK = "A frame drawn by hcaloc"
+FITTED_CONFIG_MARK = "# Fitted by hcaloc calibrate. Digest of the lines below: "
 
 _END_BYTES = 2**16
 _IMAGES = (".png", ".pdf", ".svg", ".jpg")
@@ -49,6 +51,23 @@ def _is_simulated_truth(path: Path) -> bool:
         return False
     first_s, second_s = (float(row.partition(b",")[0]) for row in rows[:2])
     return first_s == 0 < second_s <= 1
+
+
+def _is_sensor_table(path: Path) -> bool:
+    titles = b"sensor,east_m,north_m,depth_m,(latitude_deg,longitude_deg,)?fitted_gain_db,fitted_phase_deg,"
+    return bool(re.match(titles + b"east_se_m,north_se_m,gain_se_db,phase_se_deg,fault\n", _head(path)))
+
+
+def marked_config(text: str) -> str:
+    """With a first line that stays true until the user edits the rest, and so makes it theirs."""
+    return f"{FITTED_CONFIG_MARK}{hashlib.sha256(text.encode()).hexdigest()[:16]}\n{text}"
+
+
+def _is_fitted_config(path: Path) -> bool:
+    if not _head(path).startswith(FITTED_CONFIG_MARK.encode()):
+        return False
+    text = path.read_text(encoding="utf-8", errors="replace")
+    return text == marked_config(text.partition("\n")[2])
 
 
 def _is_geojson(path: Path) -> bool:
@@ -111,6 +130,8 @@ def prepared_files(folder: Path) -> list[tuple[Path, OutputKind]]:
 
 
 TRACK = OutputKind("a track", _is_track)
+SENSOR_TABLE = OutputKind("a sensor table", _is_sensor_table)
+FITTED_CONFIG = OutputKind("an unedited config", _is_fitted_config, (".toml",))
 GEOJSON = OutputKind("a track's GeoJSON", _is_geojson)
 TRACK_PLOT = OutputKind("a track's plot", partial(_is_plot, TRACK_PLOT_MARK), _IMAGES)
 FRAME_PLOT = OutputKind("a frame's plot", partial(_is_plot, FRAME_PLOT_MARK), _IMAGES)

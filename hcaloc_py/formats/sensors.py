@@ -1,5 +1,7 @@
 """Tables of sensor positions: as offsets, as latitude and longitude, or on the UTM grid."""
 
+import csv
+import io
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,8 +15,8 @@ from hcaloc_py.formats.tables import Table, read_table
 from hcaloc_py.formats.titles import METRES, plain
 from hcaloc_py.formats.vertical import read_depths
 
-_EAST = "(utm|pos|position|local|rel|d)?(x|e|([xy]m?)?east(ing)?s?|eastx)(utm|pos|offset)?"
-_NORTH = "(utm|pos|position|local|rel|d)?(y|n|([xy]m?)?north(ing)?s?|northy)(utm|pos|offset)?"
+EAST_TITLES = "(utm|pos|position|local|rel|d)?(x|e|([xy]m?)?east(ing)?s?|eastx)(utm|pos|offset)?"
+NORTH_TITLES = "(utm|pos|position|local|rel|d)?(y|n|([xy]m?)?north(ing)?s?|northy)(utm|pos|offset)?"
 _SUFFIX = "(id|no|index|idx)?"
 _CHANNEL = f"(adc|daq|wav|recorder)?(channel|chan|chn|chnl|ch){_SUFFIX}"
 _SENSOR = (
@@ -23,12 +25,15 @@ _SENSOR = (
 )
 _LEAST_FILL = 999  # -99 is a likely coordinate
 _LEAST_APERTURE_M = 0.1
+# A bare gain_db is often a preamplifier's, which the recorder may or may not have undone. So it is not read.
+GAIN_TITLES = "fitted_gain_db", "fitted_phase_deg"
 
 
 @dataclass(frozen=True)
 class Survey:
     positions: list[list[float]]  # x (true east), y (true north) and depth in metres, for each sensor in order
     centre: Position | None  # if the table says where on Earth it is
+    gains: list[list[float]] | None = None  # each sensor's gain in dB and phase in degrees
 
 
 def read_survey(path: Path, utm_zone: str | None = None, near: Position | None = None) -> Survey:
@@ -38,7 +43,7 @@ def read_survey(path: Path, utm_zone: str | None = None, near: Position | None =
         table = replace(table, header=["no" if title.lower() == "n" else title for title in table.header])
     if not table.matches("(z|depth).*"):  # beside one of those, dz is an error or an offset
         table = replace(table, header=[re.sub("(?i)^dz", "z", title) for title in table.header])
-    _check_axes(table)
+    check_axes(table)
     fixes = read_coordinates(table)
     east, north, depths = _titled(table, fixes is not None) if table.header else _untitled(table)
     needed = fixes if east is None or north is None else (east, north)
@@ -49,10 +54,32 @@ def read_survey(path: Path, utm_zone: str | None = None, near: Position | None =
     if east is None or north is None:
         plan, centre = about_centre(*needed)
     elif is_on_grid(plan := np.column_stack([east, north])):
-        plan, centre = about_centre(*from_utm(path, plan, utm_zone or _stated_zone(table), centre or near))
+        plan, centre = about_centre(*from_utm(path, plan, utm_zone or stated_zone(table), centre or near))
     elif 0 < np.ptp(plan, axis=0).max() < _LEAST_APERTURE_M and abs(plan).max() > 1:
         raise HcalocError(f"{path}: x and y look like degrees. If they are, title them longitude and latitude.")
-    return Survey(np.column_stack([plan, depths])[_order(table)].tolist(), centre)
+    order, gains = _order(table), _gains(table)
+    return Survey(np.column_stack([plan, depths])[order].tolist(), centre, gains and [gains[row] for row in order])
+
+
+def survey_text(columns: dict[str, np.ndarray]) -> str:
+    """As CSV, to 0.1 mm however far the origin is."""
+    cells = [
+        values.round(9 if title.endswith("itude_deg") else 4) + 0.0 if values.dtype.kind == "f" else values
+        for title, values in columns.items()
+    ]
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows([columns, *zip(*(values.tolist() for values in cells))])
+    return text.getvalue()
+
+
+def _gains(table: Table) -> list[list[float]] | None:
+    found = [table.find(plain(title)) for title in GAIN_TITLES]
+    if not any(found):
+        return None
+    gains = np.column_stack([table.numbers(each[0]) if each else np.zeros(len(table.rows)) for each in found])
+    if len(blank := np.flatnonzero(np.isnan(gains).any(axis=1))):
+        raise table.fault(blank[0], "a fitted gain or phase is missing. Fill it in, with 0 if it is not known.")
+    return gains.tolist()
 
 
 def listed_survey(origin: Path, positions: np.ndarray, utm_zone: str | None, near: Position | None) -> Survey:
@@ -61,7 +88,7 @@ def listed_survey(origin: Path, positions: np.ndarray, utm_zone: str | None, nea
     return Survey(np.column_stack([plan, positions[:, 2]]).tolist(), centre)
 
 
-def _check_axes(table: Table) -> None:
+def check_axes(table: Table) -> None:
     """A bare x is true east in metres, unless the file suggests otherwise."""
     remarks = table.preamble.lower()
     untitled = not table.header or table.matches(f"x({'|'.join(METRES)})")
@@ -77,7 +104,7 @@ def _check_axes(table: Table) -> None:
 
 
 def _titled(table: Table, has_fixes: bool) -> tuple[np.ndarray | None, np.ndarray | None, np.ndarray]:
-    east, north = (table.column(names, METRES, _LEAST_FILL) for names in (_EAST, _NORTH))
+    east, north = (table.column(names, METRES, _LEAST_FILL) for names in (EAST_TITLES, NORTH_TITLES))
     depths = read_depths(table, _LEAST_FILL)
     if depths is not None and table.width == 2 and table.matches(f"{_CHANNEL}|{_SENSOR}"):  # a vertical line
         return np.zeros_like(depths), np.zeros_like(depths), depths
@@ -100,7 +127,7 @@ def _untitled(table: Table) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return east, north, -down if (down <= 0).all() else down
 
 
-def _stated_zone(table: Table) -> str | None:
+def stated_zone(table: Table) -> str | None:
     if found := table.find("(utm)?zone"):
         zones = set(table.texts(found[0])) - {""}
         if len(zones) > 1:
@@ -134,7 +161,7 @@ def _order(table: Table) -> np.ndarray:
     orders = {i: _sorting(table, labels[i]) for i in sensors if i in labels and np.ptp(labels[i]) < 2 * count}
     doubtful = list(orders) if len({tuple(order) for order in orders.values()}) > 1 else []
     if table.header and not orders:  # under another title, 1 to N in a new order may or may not be the channels
-        known = table.matches(f"({_EAST}|{_NORTH}|z|.*depth)({'|'.join(METRES)})")
+        known = table.matches(f"({EAST_TITLES}|{NORTH_TITLES}|z|.*depth)({'|'.join(METRES)})")
         doubtful = [index for index, numbers in labels.items() if index not in known and _is_shuffled_count(numbers)]
     if doubtful:
         raise HcalocError(

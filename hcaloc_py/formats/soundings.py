@@ -9,7 +9,7 @@ from hcaloc_py.errors import HcalocError
 from hcaloc_py.formats.chart_frames import Axes, Frame, Place, frame_of, holds_position
 from hcaloc_py.formats.coordinates import read_coordinates
 from hcaloc_py.formats.long_tables import LongTable, read_long_table
-from hcaloc_py.formats.sensors import _EAST, _NORTH, _check_axes, _stated_zone
+from hcaloc_py.formats.sensors import EAST_TITLES, NORTH_TITLES, check_axes, stated_zone
 from hcaloc_py.formats.tables import Table, read_table
 from hcaloc_py.formats.titles import METRES, plain
 from hcaloc_py.formats.vertical import SEABED_TITLES, Sense, on_earth, seabed_sign
@@ -43,13 +43,13 @@ def read_soundings(path: Path, place: Place) -> Soundings:
     position = place.position
     if not table.header and position and holds_position(y, x, position) and not holds_position(x, y, position):
         x, y = y, x
-    frame = frame_of(path, x, y, axes, replace(place, utm_zone=_stated_zone(table) or place.utm_zone))
+    frame = frame_of(path, x, y, axes, replace(place, utm_zone=stated_zone(table) or place.utm_zone))
     values = on_earth(values[placed])
     return Soundings(frame, frame.unwrapped(x), y, values * seabed_sign(path, values, sense, not frame.is_local))
 
 
 def _titled_plan(table: Table, place: Place) -> tuple[np.ndarray, np.ndarray, Axes]:
-    east, north = (table.find(names, METRES) for names in (_EAST, _NORTH))
+    east, north = (table.find(names, METRES) for names in (EAST_TITLES, NORTH_TITLES))
     if (place.position or not (east and north)) and (fixes := _fixes(table)):
         return fixes[1], fixes[0], "degrees"
     if not (east and north):
@@ -57,7 +57,7 @@ def _titled_plan(table: Table, place: Place) -> tuple[np.ndarray, np.ndarray, Ax
             f"{table.path}: cannot tell which columns place the soundings ({table.titles}). Title them "
             "east_m,north_m,depth_m, or latitude,longitude,depth_m."
         )
-    _check_axes(table)
+    check_axes(table)
     x, y = (table.numbers(index) * METRES[unit] for index, unit in (east, north))
     return x, y, "unknown" if plain(table.header[east[0]]) == "x" else "metres"
 
@@ -82,7 +82,7 @@ def _untitled_plan(table: Table) -> tuple[np.ndarray, np.ndarray, Axes]:
             f"{table.path} has {len(used)} columns and no header. Give a row for each sounding, under "
             "east_m,north_m,depth_m, or latitude,longitude,depth_m."
         )
-    _check_axes(table)
+    check_axes(table)
     return table.numbers(used[0]), table.numbers(used[1]), "unknown"
 
 

@@ -93,7 +93,7 @@ class Renderer:
         propagator = Propagator(
             waveguide, self.frequencies_hz, site.array.offsets_m, Geometry(site, ocean), ("outward_m_s",)
         )
-        self.scenario = Scenario.drawn(site, propagator, self._generator(0))
+        self.scenario = Scenario.drawn(site, propagator, self._generator(0)).with_stated_gains(site)
         self.snaps = self.scenario.noise_levels(self._generator(3), int(duration_s / self.frame_s) + 2, 1)[..., 0]
 
         swing = 0.15 + np.hypot(*site.array.offsets_m.T).max() / (1000 * path[:, 1].min())

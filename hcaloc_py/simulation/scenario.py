@@ -40,6 +40,10 @@ class Scenario:
             geometry = replace(geometry, fixed={**geometry.fixed, **dict.fromkeys(LEANING, 0)})
         return cls(site.signal, replace(propagator, offsets_m=offsets_m, geometry=geometry), gains.astype(np.complex64))
 
+    def with_stated_gains(self, site: Site) -> "Scenario":
+        """As it is recorded. A network trains without them, since it hears sound that has been divided by them."""
+        return replace(self, gains=self.gains * site.array.complex_gains)
+
     def field(self, sources: Sources) -> np.ndarray:
         """(path x point, frequency, sensor), as the sensors give it."""
         return self.gains * self.propagator.replicas(sources, self.propagator.frequencies_hz)

@@ -40,7 +40,8 @@ class Simulator:
         world, offsets = self.world, true_ocean(self.world, track)
         if self._solved is None or self._solved[0] != offsets:
             self._solved = offsets, Propagator.of(world, solve_waveguide(world, offsets), offsets)
-        return Scenario.drawn(world, self._solved[1], generator(world, track.split, track.index, Draw.SENSORS))
+        rng = generator(world, track.split, track.index, Draw.SENSORS)
+        return Scenario.drawn(world, self._solved[1], rng).with_stated_gains(world)
 
     def _field(self, scenario: Scenario, track: Track, frames: np.ndarray) -> np.ndarray:
         if self.world.tracks.solver == "modes":

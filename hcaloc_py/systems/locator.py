@@ -11,6 +11,7 @@ import psutil
 from threadpoolctl import threadpool_limits
 
 from hcaloc_py.cores import core_count, in_order
+from hcaloc_py.formats.timeline import Skip
 from hcaloc_py.frontend.inputs import Recording
 from hcaloc_py.frontend.recording import SoundRecording
 from hcaloc_py.inference.estimates import Estimates, Status
@@ -19,46 +20,63 @@ from hcaloc_py.systems.base import System
 from hcaloc_py.systems.builtin import FieldSystem
 
 _THREAD_BYTES = 5e8  # allowed for each: it holds a block, and its search takes a few times as much
+_HEARING_SHARE = 0.25  # of a window's progress, that the pass which calibrates stands for
 
 
 def locate_recordings(
-    system: System, recordings: dict[str, Recording], report: Callable[[int], None] = lambda windows: None
+    system: System,
+    recordings: dict[str, Recording],
+    report: Callable[[int], None] = lambda windows: None,
+    calibrating: bool = True,
 ) -> Iterator[tuple[str, np.ndarray, Estimates]]:
-    """Each recording's name, the time of each estimate, and the estimates. `report` is told how many are done."""
+    """Each recording's name, the time of each estimate, and the estimates. `report` is told how many are done.
+
+    Unless `calibrating`, the system's array is taken as it is.
+    """
+    done = heard = 0
+
+    def advance(located: int = 0, listened: int = 0) -> None:
+        nonlocal done, heard
+        done, heard = done + located, heard + listened
+        report(done + int(_HEARING_SHARE * max(0, heard - done)))
 
     def blocks() -> Iterator[tuple[str, System, Block]]:
         for name, recording in recordings.items():
-            calibrated = system.calibrated(first_hearing(recording))
+            hearing = first_hearing(recording, lambda windows: advance(listened=windows))
+            calibrated = system.calibrated(hearing) if calibrating else system
             yield from ((name, calibrated, block) for block in recording.blocks())
 
     def estimate(work: tuple[str, System, Block]) -> tuple[str, np.ndarray, Estimates]:
         name, calibrated, block = work
         return name, block.times_s, _estimates(calibrated, block)
 
-    threads, done = int(np.clip(psutil.virtual_memory().available // _THREAD_BYTES, 1, core_count())), 0
+    threads = int(np.clip(psutil.virtual_memory().available // _THREAD_BYTES, 1, core_count()))
     with threadpool_limits(1, "blas"):
         for name, results in groupby(in_order(estimate, blocks(), threads), key=lambda result: result[0]):
             recording, times, parts = recordings[name], [], []
             for _, times_s, part in results:
                 times.append(times_s)
                 parts.append(part)
-                report(done := done + len(times_s))
+                advance(located=len(times_s))
             times_s, estimates = np.concatenate(times), Estimates.joined(parts)
             # The smoother takes rows as equally spaced, so a gap starts a new track.
             tracks = [system.finish(estimates.select(rows), recording.span) for rows in recording.unbroken(times_s)]
             yield name, times_s, Estimates.joined(tracks)
 
 
-def first_hearing(recording: Recording) -> Iterator[Observation]:
-    """Each frame once. A file that cannot be read is left for the pass that locates to report."""
+def first_hearing(
+    recording: Recording, advance: Callable[[int], None] = lambda windows: None, skip: Skip = lambda fault: None
+) -> Iterator[Observation]:
+    """Each frame once. By default, a file that cannot be read is left for the pass that locates to report."""
     source, heard_s = copy(recording.source), -np.inf
     if isinstance(source, SoundRecording):
-        source.skip = lambda fault: None
+        source.skip = skip
     for block in source.blocks():
         whole = block.observation
         new, heard_s = whole.times_s > heard_s, whole.times_s[-1]
         shifts = None if whole.shifts is None else whole.shifts[new]
         yield replace(whole, values=whole.values[new], times_s=whole.times_s[new], shifts=shifts)
+        advance(len(block.times_s))
 
 
 def locate_observation(
