@@ -19,7 +19,8 @@ def offsets_of(site: Site, fit: TrackFit) -> dict[str, float]:
     """Of the unknowns that are the same on all bearings, in their own units."""
     values = fit.ocean(0)[0].clip(-1, 1).tolist()
     widths = site.half_widths().items()
-    return {name: value * width for (name, width), value in zip(widths, values) if name not in (*OF_PATH, *LEANING)}
+    offsets = {name: round(value * width, 3) for (name, width), value in zip(widths, values)}
+    return {name: offset for name, offset in offsets.items() if name not in (*OF_PATH, *LEANING)}
 
 
 def lean_of(site: Site, fit: TrackFit) -> tuple[np.ndarray, np.ndarray]:

@@ -10,7 +10,8 @@ from hcaloc_py.propagation.geometry import LEANING
 
 OF_PATH = SLOPE, SWING, CHART
 
-_STEADY = "seabed_", "sediment_", "array_depth_"
+_SEABED = "seabed_", "sediment_"
+_STEADY = *_SEABED, "array_depth_"
 _EPOCH_S, _MOST_EPOCHS = 3600, 12  # a twelfth of a tide
 _HARMONICS = np.arange(7)  # paths 30 degrees apart may differ
 
@@ -20,6 +21,14 @@ def epochs_of(times_s: np.ndarray) -> np.ndarray:
     hours = np.unique((times_s - times_s.min()) // _EPOCH_S, return_inverse=True)[1]
     count = min(hours.max() + 1, _MOST_EPOCHS)
     return np.eye(count)[hours * count // (hours.max() + 1)]
+
+
+def lasting_errors(names: Sequence[str]) -> np.ndarray:
+    """Of the scaled unknowns, that no number of rows removes: the field is far from linear in the seabed.
+
+    They were set on simulated passes, in oceans drawn over all of the default spreads.
+    """
+    return np.array([0.2 if name.startswith(_SEABED) else 0.1 * (name not in LEANING) for name in names])
 
 
 def ocean_basis(names: Sequence[str], azimuth_deg: np.ndarray, epochs: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtri, softmax
 
-from hcaloc_py.calibration.ocean_basis import epochs_of, ocean_basis
+from hcaloc_py.calibration.ocean_basis import epochs_of, lasting_errors, ocean_basis
 from hcaloc_py.config.geometry import per_metre, wrapped
 from hcaloc_py.config.schema import Site
 from hcaloc_py.inference.chances import FALSE_ALARM
@@ -20,11 +20,12 @@ PLACE = 3  # the first unknowns: metres east, metres north, and degrees clockwis
 # The prior is an even mixture of Gaussians of these sizes. So a place that the track cannot tell stays where it is
 # stated, with a wide error, and one that it can tell is not held back.
 _SHIFTS_M, _TURNS_DEG = (3, 10, 30, 100, 300, 1000), (0.1, 0.3, 1, 3, 10, 30)
+_PRIORS = np.array([(shift, shift, turn) for shift, turn in product(_SHIFTS_M, _TURNS_DEG)])
 _TRUTH_M = np.array([5, 5, 0.3])  # across, outward and downward: a plain GPS receiver, and a pressure gauge
 # As in inference/shared_ocean.py, the model's error lasts this long, and averages down over an hour at most.
 _MODEL_ERROR_S, _MOST_INDEPENDENT, _LEAST_SHARE = 300, 12, 0.02
 _LEAST_INFORMATION = 0.05  # over the prior's. Less is lost in the error of a row's covariance
-_MOST_ROWS, _STEPS = 600, 15
+_MOST_ROWS, _WEIGHING_STEPS, _LAST_STEPS = 600, 12, 3
 
 
 class Rows(NamedTuple):
@@ -54,11 +55,11 @@ class TrackFit:
         means = basis @ self.mean[PLACE:]
         apart = (means - shares @ means)[..., None]
         each = basis @ self.covariance[PLACE:, PLACE:] @ basis.swapaxes(1, 2) + apart * apart.swapaxes(1, 2)
-        return shares @ means, np.tensordot(shares, each, 1)
+        return shares @ means, np.tensordot(shares, each, 1) + np.diag(lasting_errors(self.names) ** 2)
 
 
 def fit_track(site: Site, rows: Rows, window_s: float) -> TrackFit:
-    """Gauss-Newton steps, with rows weighed anew at each. `window_s` is the length of one row's frames."""
+    """Gauss-Newton steps, in which the rows are weighed anew. `window_s` is the length of one row's frames."""
     rows = rows.select(np.unique(np.linspace(0, len(rows.times_s) - 1, _MOST_ROWS).astype(int)))
     found, names, epochs = rows.estimates, list(site.half_widths()), epochs_of(rows.times_s)
     ocean = found.ocean or OceanFit(*(np.zeros((len(epochs), *shape)) for shape in [(0,), (0, 0), (0,), (3, 0)]))
@@ -72,16 +73,18 @@ def fit_track(site: Site, rows: Rows, window_s: float) -> TrackFit:
     mean = np.zeros(basis.shape[2])
     if site.array_shape.axis_deg is None:
         mean[2] = np.degrees(np.angle(np.nansum(np.exp(1j * np.radians(rows.then[:, 0] - found.positions[:, 0])))))
-    for _ in range(_STEPS):
+    for step in range(_WEIGHING_STEPS + _LAST_STEPS):
         heard, jacobian = _heard(site, rows, mean[:PLACE])
         misses = site.array_shape.differences(heard, found.positions) - np.matvec(leverage, basis @ mean - ocean.values)
         jacobian = np.pad(jacobian, [(0, 0), (0, 0), (0, len(mean) - PLACE)]) - leverage @ basis
         known = np.isfinite(misses / sigmas)
         residuals = np.hstack([np.where(known, misses / sigmas, 0), np.matvec(roots, basis @ mean) - seen])
         design = np.hstack([np.where(known[..., None], jacobian / sigmas[..., None], 0), roots @ basis])
-        scales = np.sqrt(_robust_weights(residuals, np.hstack([known, roots.any(axis=2)])) / repeats)
+        if weighing := step < _WEIGHING_STEPS:  # with the widest prior, lest a shift be taken for the rows' errors
+            scales = np.sqrt(_robust_weights(residuals, np.hstack([known, roots.any(axis=2)])) / repeats)
         design = (design * scales[..., None]).reshape(-1, len(mean))
-        mean, covariance = _posterior(design, design @ mean - (residuals * scales).ravel())
+        priors = _PRIORS[-1:] if weighing else _PRIORS
+        mean, covariance = _posterior(design, design @ mean - (residuals * scales).ravel(), priors)
     medians = [np.median(abs(each[kept])) if kept.any() else np.nan for each, kept in zip(misses.T, known.T)]
     return TrackFit(names, mean, covariance, epochs, np.array(medians))
 
@@ -139,11 +142,11 @@ def _robust_weights(residuals: np.ndarray, known: np.ndarray) -> np.ndarray:
     return (most / np.maximum(most, np.sum(squares / dispersion, axis=1)))[:, None] ** 2 / dispersion
 
 
-def _posterior(design: np.ndarray, observed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and covariance over the mixture of priors."""
+def _posterior(design: np.ndarray, observed: np.ndarray, priors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and covariance over a mixture of the place's priors."""
     information, score = design.T @ design, observed @ design
-    sigmas = np.ones((len(_SHIFTS_M) * len(_TURNS_DEG), len(score)))
-    sigmas[:, :PLACE] = [(shift, shift, turn) for shift, turn in product(_SHIFTS_M, _TURNS_DEG)]
+    sigmas = np.ones((len(priors), len(score)))
+    sigmas[:, :PLACE] = priors
     outer = sigmas[:, None] * sigmas[..., None]
     precisions = information * outer + np.eye(len(score))
     covariances = np.linalg.inv(precisions) * outer

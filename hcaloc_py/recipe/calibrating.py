@@ -1,5 +1,6 @@
 """Fit one deployment's array, and with a true track its place, heading and ocean. docs/calibration.md describes it."""
 
+import json
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
@@ -165,7 +166,8 @@ def _fitted_config(site: Config, columns: Columns, fit: ArrayFit, track: TrackFi
         spreads = narrowed(site, track)
         document["uncertainty"] |= {key: spread for key, spread in spreads.items() if ocean or key == TILT}
         if ocean:
-            document["ocean"] = fitted_ocean(site, track).model_dump()
+            text = fitted_ocean(site, track).model_dump_json()  # rounded, as the table's depths are
+            document["ocean"] = json.loads(text, parse_float=lambda number: float(f"{float(number):.9g}"))
         if chart := document["ocean"]["bathymetry"]:  # which is about the array's centre
             for key, shift_m in zip(("east_m", "north_m"), track.mean):
                 chart[key] = [edge_m - shift_m for edge_m in chart[key]]

@@ -88,5 +88,7 @@ def _ocean(site: Site, track: TrackFit) -> Iterator[str]:
     for name, offset in offsets.items():
         edge = ": at the end of its spread, so widen that and fit again" * (abs(offset) >= widths[name])
         yield f"  {name} {offset:+.3g} +- {errors[name] * widths[name]:.2g}{edge}"
+    if offsets:
+        yield "That is the water at the time of the recording. For another tide or day, widen its spreads again."
     if offsets.keys() & {"water_depth_m", "array_depth_m"}:
         yield "The table's depths go with the fitted ocean."
