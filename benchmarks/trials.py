@@ -10,6 +10,7 @@ from scipy.spatial.distance import pdist
 from hcaloc_py.config.geometry import SOUND_M_S
 from hcaloc_py.config.load import merged
 from hcaloc_py.config.schema import Config
+from hcaloc_py.config.uncertainty import SLOPE
 from hcaloc_py.evaluation.metrics import SIGMAS_95
 from hcaloc_py.inference.estimates import Estimates, Status
 from hcaloc_py.inference.parameters import VELOCITY
@@ -43,7 +44,9 @@ def _observed(config: Config, tracks: int, **changes: dict) -> Iterator[tuple[Tr
 
 def _outside(config: Config, tracks: int) -> Iterator[tuple[Track, Observation]]:
     """Half in oceans of three times the spreads, and half with sensors that are misplaced beyond theirs."""
-    wider = {name: _OUTSIDE * width for name, width in config.half_widths().items()}
+    wider = {name: _OUTSIDE * width for name, width in config.uncertainty if name in config.half_widths()}
+    if SLOPE in wider:  # a steeper seabed would reach the surface
+        wider[SLOPE] = min(wider[SLOPE], 0.7 * config.ocean.water_depth_m / config.source.range_km[1])
     if wider:
         yield from _observed(config, tracks // 2, uncertainty=wider)
     misplaced = {name: _OUTSIDE * spread for name, spread in config.uncertainty if name.startswith("sensor_")}

@@ -7,6 +7,7 @@ import subprocess
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -54,14 +55,15 @@ def _configs(folder: Path) -> Iterator[tuple[str, str]]:
 
 
 def _site(recipe: Path, config: Path) -> Counts:
-    """`mfp` is as a config alone gives it. Where a network learns nothing, its systems are left out."""
+    """Where a network learns nothing, its systems are left out."""
     run = [recipe / "run.sh", "--config", config, "--stop-stage", "3", "--nj", "1"]
     trained = subprocess.run(run, capture_output=True, text=True)
     if trained.returncode:
         print(f"{config.stem}: {trained.stderr.splitlines()[-1]}", flush=True)
     folders = [recipe / "exp" / config.stem / name for name in _SYSTEMS[1:]]
     models = [api.load_model(folder) for folder in folders if (folder / "model.json").exists()]
-    models = [api.model_from_config(config), *(models or [api.model_from_config(config, "focalized")])]
+    models = models or [api.model_from_config(config)]
+    models.insert(0, replace(models[0], system="mfp"))
     return run_trials(list(map(system_of, models)), Focalized(models[1]), TRACKS)
 
 

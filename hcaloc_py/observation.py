@@ -42,10 +42,15 @@ class Observation:
     def live(self) -> np.ndarray:
         return ~np.isin(np.arange(self.values.shape[2]), self.dead)
 
-    def first_window(self) -> "Observation":
-        frames = slice(self.span + CONTEXT)
+    def around(self, rows: range) -> tuple["Observation", slice]:
+        """Just the frames that these estimates need, and where among its estimates they then are."""
+        frames = slice(max(0, rows.start - CONTEXT), rows.stop + self.span - 1 + CONTEXT)
         shifts = None if self.shifts is None else self.shifts[frames]
-        return replace(self, values=self.values[frames], times_s=self.times_s[frames], shifts=shifts)
+        part = replace(self, values=self.values[frames], times_s=self.times_s[frames], shifts=shifts)
+        return part, slice(rows.start - frames.start, rows.stop - frames.start)
+
+    def first_window(self) -> "Observation":
+        return self.around(range(1))[0]
 
     def windows(self, rows: slice) -> np.ndarray:
         """(estimate, frequency, sensor, snapshot): the snapshots of each estimate's span, side by side."""

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import soundfile
 from click.testing import CliRunner
-from helpers import KNOWN_OCEAN, read_rows
+from helpers import read_rows
 from independent import course, render
 from scipy.io import savemat
 from sounds import noise, sio_bytes, write_wav
@@ -21,10 +21,10 @@ from hcaloc_py.files import check_outputs
 from hcaloc_py.formats.outputs import TRACK_PLOT, TRACK_PLOT_MARK
 from hcaloc_py.kaldi.archives import read_scp, write_ark
 
-SITE = f"""
-uncertainty = {{ {", ".join(f"{name} = 0" for name in KNOWN_OCEAN)} }}
-array = {{ sensors = 12, radius_m = 60, latitude_deg = 43, longitude_deg = 10 }}
-signal = {{ tones = 6, band_hz = [100, 200], sample_rate_hz = 500, frame_samples = 1000, snapshots = 4, snr_db = 10 }}
+SITE = """
+uncertainty.known = true
+array = { sensors = 12, radius_m = 60, latitude_deg = 43, longitude_deg = 10 }
+signal = { tones = 6, band_hz = [100, 200], sample_rate_hz = 500, frame_samples = 1000, snapshots = 4, snr_db = 10 }
 source.range_km = [2, 4]
 paper.eigenvectors = 1
 """
@@ -62,7 +62,7 @@ def piece(sound, tmp_path):
 def run(site, model, tmp_path, monkeypatch):
     """A command's output, or its error. It runs in this process, on a model that is solved once."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(api, "model_from_config", lambda *_: model)
+    monkeypatch.setattr(api, "model_from_config", lambda *_, **__: model)
 
     def run(command, *arguments):
         config = ["--config", site] * (command not in ("inspect", "score"))

@@ -136,6 +136,9 @@ def test_what_is_not_understood_is_named(read, text, cause):
         read(text)
 
 
+FLAT = "\n[uncertainty]\nslope_m_per_km = 0\n"  # an unknown slope would be most of the error in range
+
+
 def site(folder, cast, more=""):
     (folder / "ctd.csv").write_text(cast)
     text = (TABLES / "site.toml").read_text().replace("sensors.csv", str(TABLES / "sensors.csv"))
@@ -159,7 +162,7 @@ def test_the_family_below_a_short_cast_holds_the_true_profile(tmp_path):
 def test_a_source_is_found_with_a_cast_of_a_fifth_of_the_water(tmp_path):
     course = ["--range-km", "3.5", "--depth-m", "22", "--duration-s", "95", "--sample-rate-hz", "400"]
     succeeded(hcaloc("simulate", "--config", TABLES / "site.toml", *course, tmp_path / "pass.wav"))
-    model = api.model_from_config(site(tmp_path, "0.5,1516.1\n12,1515.7\n"), "focalized")
+    model = api.model_from_config(site(tmp_path, "0.5,1516.1\n12,1515.7\n", FLAT))
     figures = api.score(api.locate(model, tmp_path / "pass.wav"), tmp_path / "pass.truth.csv")
     assert figures["scored_rows"] == figures["rows"] and figures["range_p95_km"] < 0.1 and figures["depth_p95_m"] < 1
 

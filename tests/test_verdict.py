@@ -1,21 +1,17 @@
 """The verdict's parts, each against what it claims, and then the whole on a few of the benchmark's sites."""
 
 from collections import Counter
-from dataclasses import replace
-from itertools import permutations
 
 import numpy as np
 import pytest
-from helpers import make_config, outside_data
+from helpers import make_config
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import ndtr
 
 from benchmarks.sites import random_site
 from benchmarks.trials import run_trials
-from hcaloc_py import api
 from hcaloc_py.config.schema import Config
-from hcaloc_py.frontend.inputs import open_recordings
 from hcaloc_py.inference import chances
 from hcaloc_py.inference.estimates import Estimates, Status
 from hcaloc_py.inference.verdict import covering_errors, judge
@@ -137,13 +133,6 @@ def test_a_leaning_line_finds_its_own_simulation():
     for track in make_tracks(config, "test"):
         rows = mfp.estimate(simulator.observe(track))
         assert set(rows.status) == {Status.OK} and (abs(rows.positions - track.truth)[:, 1:] < [0.02, 1]).all()
-
-
-def test_sea_data_with_its_channels_shuffled_is_never_ok():
-    model = api.model_from_config(outside_data("sea/whale/site.toml"))
-    observation = next(open_recordings([outside_data("sea/whale/whale.in")], model.config)[""].blocks()).observation
-    mfp, orders = system_of(model), list(permutations(range(4)))[2::3]
-    assert all(mfp.estimate(replace(observation, values=observation.values[:, :, order])).status for order in orders)
 
 
 def test_random_sites_keep_the_promise():

@@ -12,6 +12,7 @@ from hcaloc_py.config.geometry import per_metre, wrapped
 from hcaloc_py.config.schema import Site
 from hcaloc_py.inference.chances import FALSE_ALARM
 from hcaloc_py.inference.estimates import Estimates, OceanFit
+from hcaloc_py.inference.shared_ocean import LEAST_SHARE, MODEL_ERROR_S
 from hcaloc_py.observation import CONTEXT
 from hcaloc_py.propagation.geometry import LEANING
 
@@ -22,8 +23,7 @@ PLACE = 3  # the first unknowns: metres east, metres north, and degrees clockwis
 _SHIFTS_M, _TURNS_DEG = (3, 10, 30, 100, 300, 1000), (0.1, 0.3, 1, 3, 10, 30)
 _PRIORS = np.array([(shift, shift, turn) for shift, turn in product(_SHIFTS_M, _TURNS_DEG)])
 _TRUTH_M = np.array([5, 5, 0.3])  # across, outward and downward: a plain GPS receiver, and a pressure gauge
-# As in inference/shared_ocean.py, the model's error lasts this long, and averages down over an hour at most.
-_MODEL_ERROR_S, _MOST_INDEPENDENT, _LEAST_SHARE = 300, 12, 0.02
+_MOST_INDEPENDENT = 12  # the model's error averages down over an hour at most
 _LEAST_INFORMATION = 0.05  # over the prior's. Less is lost in the error of a row's covariance
 _MOST_ROWS, _WEIGHING_STEPS, _LAST_STEPS = 600, 12, 3
 
@@ -114,10 +114,10 @@ def _noise(rows: Rows, ocean: OceanFit, leverage: np.ndarray, overlap_s: float) 
     """The (row, 3) errors that the ocean does not explain, and how many rows share each residual's error."""
     found, apart_s = rows.estimates, abs(rows.times_s[:, None] - rows.times_s)
     variances = found.errors**2
-    own = np.maximum(variances - np.vecdot(leverage @ ocean.covariance, leverage), _LEAST_SHARE * variances)
+    own = np.maximum(variances - np.vecdot(leverage @ ocean.covariance, leverage), LEAST_SHARE * variances)
     passing = np.minimum(variances - found.lasting_errors**2, own).clip(0)
     own = own + (_TRUTH_M * per_metre(found.positions[:, 1])) ** 2
-    short, long = (np.sum(apart_s <= span_s / 2, axis=1) for span_s in (overlap_s, max(overlap_s, _MODEL_ERROR_S)))
+    short, long = (np.sum(apart_s <= span_s / 2, axis=1) for span_s in (overlap_s, max(overlap_s, MODEL_ERROR_S)))
     long = np.maximum(long, len(long) / _MOST_INDEPENDENT)
     shares = np.hstack([passing / own, (passing / variances)[:, 1:2].repeat(leverage.shape[2], axis=1)])
     return np.sqrt(own), long[:, None] + np.nan_to_num(shares) * (short - long)[:, None]

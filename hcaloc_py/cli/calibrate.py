@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from hcaloc_py.cli.recordings import _inputs, _open_model, _pop_reading, any_path, model_options, new_file
+from hcaloc_py.cli.recordings import any_path, inputs_of, model_options, new_file, open_model, pop_reading
 from hcaloc_py.errors import HcalocError
 
 
@@ -29,9 +29,9 @@ def calibrate(
     from hcaloc_py.frontend.inputs import skipped_text
     from hcaloc_py.recipe.fitted_config import check_whole, config_text
 
-    reading = _pop_reading(options)
-    model = _open_model(**options)
-    check_outputs([(output, SENSOR_TABLE), (ocean, FITTED_CONFIG)], [truth, *_inputs(recording, options)], force)
+    reading = pop_reading(options)
+    model = open_model(**options)
+    check_outputs([(output, SENSOR_TABLE), (ocean, FITTED_CONFIG)], [truth, *inputs_of(recording, options)], force)
     if ocean and options["model"]:
         check_whole(model.config, ocean)
     found = api.calibrate(model, recording, truth=truth, ocean=bool(ocean), **reading, progress=True)

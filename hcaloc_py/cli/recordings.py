@@ -67,7 +67,7 @@ def model_options(command: Callable) -> Callable:
     return command
 
 
-def _open_model(model: Path | None, config: Path | None, system: str | None, **settings: Any) -> "Model":
+def open_model(model: Path | None, config: Path | None, system: str | None, **settings: Any) -> "Model":
     from hcaloc_py import api
 
     if model and not config:
@@ -83,14 +83,14 @@ def _open_model(model: Path | None, config: Path | None, system: str | None, **s
     return api.configured(opened, **settings)
 
 
-def _inputs(recording: tuple[Path, ...], options: dict[str, Any]) -> list[Path]:
+def inputs_of(recording: tuple[Path, ...], options: dict[str, Any]) -> list[Path]:
     from hcaloc_py.config.load import files_of
     from hcaloc_py.frontend.inputs import files_read
 
     return [*files_read(recording), *(options["model"].iterdir() if options["model"] else files_of(options["config"]))]
 
 
-def _pop_reading(options: dict[str, Any]) -> dict[str, Any]:
+def pop_reading(options: dict[str, Any]) -> dict[str, Any]:
     return {name: options.pop(name) for name in ("start", "time_pattern", "sample_rate_hz")}
 
 
@@ -121,9 +121,9 @@ def locate(
     from hcaloc_py.files import check_outputs, write_json, write_text
     from hcaloc_py.formats.outputs import GEOJSON, TRACK, TRACK_PLOT, TRACK_PLOT_MARK
 
-    reading = _pop_reading(options)
-    model = _open_model(**options)
-    check_outputs([(output, TRACK), (plot, TRACK_PLOT), (geojson, GEOJSON)], _inputs(recording, options), force)
+    reading = pop_reading(options)
+    model = open_model(**options)
+    check_outputs([(output, TRACK), (plot, TRACK_PLOT), (geojson, GEOJSON)], inputs_of(recording, options), force)
     shape = model.config.array_shape
     if geojson and (shape.vertical or model.config.array.latitude_deg is None):
         cause = "a vertical array has no bearing. Leave it out" if shape.vertical else "give --array-position"
@@ -213,12 +213,12 @@ def prepare(recording: tuple[Path, ...], truth: Path, output: Path, force: bool,
     from hcaloc_py.recipe import labelled
     from hcaloc_py.systems.builtin import Focalized
 
-    reading, faults = Reading(**_pop_reading(options)), list[str]()
+    reading, faults = Reading(**pop_reading(options)), list[str]()
     network = None
     if options["config"]:
         network, options["system"] = labelled.network_for(options["system"], needed=True), Focalized.name
-    model = _open_model(**options)
-    check_outputs(prepared_files(output), [truth, *_inputs(recording, options)], force)
+    model = open_model(**options)
+    check_outputs(prepared_files(output), [truth, *inputs_of(recording, options)], force)
     recordings = open_recordings(recording, model.config, reading, faults.append)
     utterances, frames = labelled.prepare(
         model,

@@ -12,7 +12,7 @@ from hcaloc_py.config.ocean import Ocean
 from hcaloc_py.config.section import Section
 from hcaloc_py.config.uncertainty import SIGMAS, Uncertainty
 
-MAX_FREQUENCIES = 256
+MAX_FREQUENCIES, MAX_OCEANS = 256, 500
 MAX_WAVELENGTHS_DEEP = 400  # about twice as many modes
 MAX_WAVELENGTHS_ACROSS = 2000
 MAX_TRACK_BYTES = 2e9
@@ -157,7 +157,7 @@ class Steered(Section):
 
 class MatchedField(Section):
     processor: Literal["bartlett", "mvdr", "music"] = "bartlett"
-    oceans: int = Field(100, ge=1, le=500)
+    oceans: int = Field(100, ge=1, le=MAX_OCEANS)
 
 
 class Recording(Section):

@@ -9,6 +9,7 @@ from hcaloc_py.config.load import validate
 from hcaloc_py.config.model_files import Document
 from hcaloc_py.config.schema import Config
 from hcaloc_py.config.section import Section
+from hcaloc_py.config.uncertainty import Uncertainty
 
 
 def stored_config(document: Document, origin: Path) -> Config:
@@ -20,7 +21,7 @@ def migrated(document: Document) -> Document:
     """With its keys under today's names. Only stored files are migrated: a config of the user's is refused."""
     match document:
         case {"uncertainty": dict() as spreads}:  # a spread that it predates was zero when it was made
-            document = document | {"uncertainty": spreads | {"known": True}}
+            document = document | {"uncertainty": Uncertainty().model_dump() | spreads}
     match document:
         case {"paper": {"network": {"flip_signs": augmented, **others}} as paper}:
             return document | {"paper": paper | {"network": others | {"shuffle_eigenvectors": augmented}}}

@@ -34,7 +34,8 @@ def of_any_vector(signal: np.ndarray, misfit: np.ndarray, sensors: int, log_cell
 def of_sidelobe(signal: np.ndarray, dispersion: np.ndarray, spectra: np.ndarray, log_cells: np.ndarray) -> np.ndarray:
     """For modes of random amplitude, as at an unrelated place or in another ocean.
 
-    `spectra` is (window, tone, direction): the shares of such a field in its principal directions, largest first.
+    `dispersion` is (window, tone). `spectra` is (window, tone, direction): the shares of such a field in its principal
+    directions, largest first.
     """
-    resolved = spectra[..., 1:] * (signal / dispersion[:, None])[..., None]
+    resolved = spectra[..., 1:] * (signal / dispersion)[..., None]
     return _expected_count(np.log1p(resolved).sum(axis=2), log_cells)

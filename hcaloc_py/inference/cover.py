@@ -1,5 +1,7 @@
 """The few oceans to search in, so that nearly every ocean of a family is close to one (docs/methods.md)."""
 
+from functools import cache
+
 import numpy as np
 
 from hcaloc_py.config.schema import Site
@@ -29,30 +31,52 @@ def _metric(site: Site, propagator: Propagator) -> np.ndarray:
     return np.mean(turns[:, ocean][:, :, ocean] - undone, axis=0)
 
 
-def covering_oceans(site: Site, propagator: Propagator, most: int, attempt: int) -> np.ndarray:
-    """(ocean, parameter), scaled: the nominal one, and then each that is close to most of those still left out.
+class Cover:
+    """Oceans are (ocean, parameter), scaled. It gives at most `most` at a time."""
 
-    The first attempt leaves at zero what hardly turns a replica. A later one has other oceans, in which all varies.
-    """
-    if not (names := propagator.ocean_names):
-        return np.zeros((1, 0))
-    sigmas = prior_sigmas(names)
-    sizes, axes = np.linalg.eigh(_metric(site, propagator) * np.outer(sigmas, sigmas))
-    axes, sizes = axes[:, sizes > (_REACH / 4) ** 2], sizes[sizes > (_REACH / 4) ** 2]
-    draws = from_uniform(names, np.random.default_rng(attempt).uniform(-1, 1, (_DRAWS, len(names))))
-    draws[0] = 0
-    along = draws / sigmas @ axes
-    points = (along * np.sqrt(sizes)).astype(np.float32)
-    lengths = np.sum(points**2, axis=1)
-    distances, reach = lengths + lengths[:, None] - 2 * points @ points.T, _REACH
-    while True:  # if `most` oceans are too few, they are spread more thinly
-        close, chosen = distances < reach**2, [0]
-        left = ~close[0]
-        gains = close[left].sum(axis=0)
-        while left.mean() > 1 - _COVERED and len(chosen) < most:
-            chosen.append(int(gains.argmax()))
-            gains -= close[left & close[chosen[-1]]].sum(axis=0)
-            left &= ~close[chosen[-1]]
-        if left.mean() <= 1 - _COVERED or most == 1:
-            return draws[chosen] if attempt else (along[chosen] @ axes.T * sigmas).clip(-1, 1)
-        reach *= 1.1
+    def __init__(self, site: Site, propagator: Propagator, most: int) -> None:
+        self.names, self.most = propagator.ocean_names, most
+        self.sigmas, self.oceans = prior_sigmas(self.names), cache(self._oceans)
+        metric = _metric(site, propagator) if self.names else np.zeros((0, 0))
+        sizes, axes = np.linalg.eigh(metric * np.outer(self.sigmas, self.sigmas))
+        self.axes, self.sizes = axes[:, sizes > (_REACH / 4) ** 2], sizes[sizes > (_REACH / 4) ** 2]
+
+    def _points(self, oceans: np.ndarray) -> np.ndarray:
+        """In coordinates in which distance is the replicas' turn."""
+        return (oceans / self.sigmas @ self.axes * np.sqrt(self.sizes)).astype(np.float32)
+
+    def _oceans(self, attempt: int) -> np.ndarray:
+        """The nominal one, and then each that is close to most of those still left out.
+
+        The first attempt leaves at zero what hardly turns a replica. A later one has other oceans, in which all varies.
+        """
+        if not len(self.sizes):
+            return np.zeros((1, len(self.names)))
+        draws = from_uniform(self.names, np.random.default_rng(attempt).uniform(-1, 1, (_DRAWS, len(self.names))))
+        draws[0] = 0
+        points = self._points(draws)
+        lengths = np.sum(points**2, axis=1)
+        distances, reach = lengths + lengths[:, None] - 2 * points @ points.T, _REACH
+        while not (chosen := _covering(distances < reach**2, self.most)):
+            reach *= 1.1  # `most` oceans are too few, so they are spread more thinly
+        projection = np.eye(len(self.names)) if attempt else self.axes @ self.axes.T
+        return (draws[chosen] / self.sigmas @ projection * self.sigmas).clip(-1, 1)
+
+    def near(self, ocean: np.ndarray, count: int) -> np.ndarray:
+        """This ocean, and itself moved to each of the nearest that cover the family."""
+        steps = (self.oceans(0) - ocean) / self.sigmas @ self.axes @ self.axes.T * self.sigmas
+        nearest = np.argsort(np.sum(self._points(steps) ** 2, axis=1))[:count]
+        return np.vstack([ocean, ocean + steps[nearest]]).clip(-1, 1)
+
+
+def _covering(close: np.ndarray, most: int) -> list[int]:
+    """Rows of this symmetric matrix, from the first on, that are close to nearly all. None, if `most` are too few."""
+    chosen, left = [0], ~close[0]
+    gains = close[left].sum(axis=0)
+    while left.mean() > 1 - _COVERED:
+        if len(chosen) == most:
+            return []
+        chosen.append(int(gains.argmax()))
+        gains -= close[left & close[chosen[-1]]].sum(axis=0)
+        left &= ~close[chosen[-1]]
+    return chosen

@@ -69,18 +69,19 @@ class MatchedField:
         propagator, parameters, error = self.model(scene.observation.broadband or scene.observation.shifts is not None)
         likelihood = Likelihood.of(propagator, parameters, scene.observation, scene.windows)
         survey = Survey(searcher, scene, likelihood, error)
-        if guess is not None:
-            posterior, found = Posterior(likelihood, error, guess), Starts.none()
+        hint = guess if survey.wide and not searched else None
+        if guess and not hint:
+            posterior = Posterior(likelihood, error, guess)
             faint = posterior.assessment.undetectable > _CLOSE_FIT * posterior.signal
-            doubt = (faint | _may_be_sidelobe(posterior)) & (_hopeful(posterior) | (not searched))
-            found = _where(doubt, survey.starts)
+            found = _where(
+                (faint | _may_be_sidelobe(posterior)) & (_hopeful(posterior) | (not searched)), survey.starts
+            )
             posterior.add(found.select(leading(found)))
         else:
-            found = survey.starts(rows)
+            found = survey.starts(rows, hint=hint)
             posterior = Posterior(likelihood, error, found.select(leading(found)))
-        more = _where(
-            (posterior.chance_of_sidelobe() > _SETTLED) & _hopeful(posterior), partial(survey.starts, attempt=1)
-        )
+        doubt = (posterior.chance_of_sidelobe() > _SETTLED) & _hopeful(posterior)
+        more = _where(doubt, partial(survey.starts, attempt=1))
         found = Starts.joined([found, more])
         posterior.add(more.select(leading(more)))
         posterior.add(found.select(~leading(found) & _could_matter(posterior, found, found)))
@@ -139,5 +140,5 @@ def _could_matter(posterior: Posterior, starts: Starts, every: Starts, always: b
     drop = (1 - GRID_LOSS - starts.height / top[starts.window]).clip(0) * posterior.signal[starts.window]
     doubt = (_hopeful(posterior) & (always | _may_be_sidelobe(posterior)))[starts.window]
     # Chance sidelobes may outrank the true peak on the grid, and there are only so many of those.
-    few = starts.rank < 2 * _FIRST_PEAKS + 2 * posterior.chance_of_sidelobe(GRID_LOSS)[starts.window]
+    few = starts.rank < 2 * _FIRST_PEAKS + 2 * posterior.chance_of_grid_sidelobe()[starts.window]
     return doubt & few & (posterior.log_odds(starts.window, drop) > np.log(SIDELOBE_RISK))

@@ -25,6 +25,7 @@ _LARGEST = 3 * _SCALES.max()
 # Errors of the modes are alike at neighbouring tones. With this factor on their variance, intervals held on
 # validation sites.
 _SHARED_TONES = 4
+_ALIKE_BAND = 0.12  # of a frequency. It gives that factor for the paper's tones
 _SEA_FALSE_ALARM = 0.1  # of the test for them, in a sea that changes along a path: they are usual there, and cheap
 _USUAL_MISFIT = 0.02  # of the signal: the most that internal waves of a metre leave, on validation tracks
 _TURN_RAD_S = np.radians(1)  # a ship's usual rate of turn
@@ -50,6 +51,8 @@ class Assessment:
     misfit_sigma: np.ndarray
     scattered: np.ndarray  # the part of it that is put down to the sensors
     dispersion: np.ndarray  # the factor by which the model's error raises the variance among the modes
+    modal_misfit: np.ndarray  # the energy that makes it
+    misfit_shares: np.ndarray  # (window, tone)
     unstated: np.ndarray  # the energy of misfit among the modes that no stated error accounts for, if significant
     modal_error: np.ndarray  # that and the surrogate's own, where they outweigh the noise, and else zero
     undetectable: np.ndarray  # how much of that could pass unseen
@@ -70,6 +73,9 @@ class ModelError:
         # Where the stated ocean changes along a path, some coupling of modes is no sign that its spreads are wrong.
         self.allowed_misfit = 2 * _USUAL_MISFIT * site.range_dependent
         self.false_alarm = _SEA_FALSE_ALARM if site.range_dependent else FALSE_ALARM
+        # Sidelobes too are alike at tones that are close, so those are not so many chances.
+        apart = np.log(site.signal.tones_hz[:, None] / site.signal.tones_hz) / _ALIKE_BAND
+        self.alike_tones = min(_SHARED_TONES, np.exp(-(apart**2) / 2).sum(axis=1).mean())
         self.groups = unstated_changes(site, propagator.waveguide)
         self.propagator = with_changes(propagator, site, dict(ChainMap(*self.groups.values())))
         turn = np.array([site.top_speed_m_s, site.top_speed_m_s, site.source.max_depth_rate_m_s]) * _TURN_RAD_S
@@ -104,6 +110,8 @@ class ModelError:
         moved = step * (sizes > FIXED).any(axis=1, keepdims=True)
         mended = np.vecdot(moved, np.matvec(left.information, moved)) / 2
         unstated = np.maximum(beyond * dimensions, mended * self._wrong_ocean(sizes))
+        # The surrogate's error is a mean over the family. Where a fit shows less, so little would be chance too.
+        shown = np.minimum(stated, (left.dispersion - expected + stated).clip(0)) + beyond
         log_cells = self._log_cells(information, precision)
         return Assessment(
             state=states + step,
@@ -120,8 +128,10 @@ class ModelError:
             misfit_sigma=left.misfit_sigma,
             scattered=scattered,
             dispersion=dispersion,
+            modal_misfit=shown * dimensions,
+            misfit_shares=left.misfit_shares,
             unstated=unstated,
-            modal_error=unstated + (stated > 1) * stated * dimensions,
+            modal_error=unstated + (shown - beyond > 1) * (shown - beyond) * dimensions,
             undetectable=(threshold - expected) * dimensions,
             one_sided=left.one_sided,
         )

@@ -137,18 +137,25 @@ class Posterior:
         found, sensors = self.assessment, self.likelihood.observation.live.sum()
         return chances.of_any_vector(found.signal, found.misfit.clip(0), sensors, found.log_cells[:, 1])
 
-    def chance_of_sidelobe(self, lost_share: float | np.ndarray | None = None) -> np.ndarray:
-        """That fits as well as the highest peak does, or as a peak that has lost this share of the signal."""
+    def _chance_within(self, misfit: np.ndarray) -> np.ndarray:
+        """Of a sidelobe that leaves no more than this (window, tone) energy."""
         found, steering, azimuth_deg = self.assessment, self.error.steering, self.positions[:, 0]
-        dispersion = found.dispersion
-        if lost_share is not None:
-            dispersion = 1 + lost_share * self.signal / steering.modal_dimensions(azimuth_deg)
+        dispersion = 1 + misfit * misfit.shape[1] / steering.modal_dimensions(azimuth_deg)[:, None]
         return chances.of_sidelobe(found.signal, dispersion, steering.modal_spectra(azimuth_deg), found.log_cells[:, 2])
+
+    def chance_of_sidelobe(self) -> np.ndarray:
+        """That fits as well as the highest peak does."""
+        found = self.assessment
+        return self._chance_within(self.error.alike_tones * found.modal_misfit[:, None] * found.misfit_shares)
+
+    def chance_of_grid_sidelobe(self) -> np.ndarray:
+        """That fits as well as the true peak does between the grid's cells."""
+        return self._chance_within(GRID_LOSS * self.assessment.signal)
 
     def chance_of_unseen_peak(self) -> np.ndarray:
         """That chance sidelobes hid the true peak on the grid, and that one of them then fits as well as this."""
-        rivals, found = self.chance_of_sidelobe(GRID_LOSS), self.assessment
-        matches = self.chance_of_sidelobe((found.misfit - found.scattered).clip(0) / self.signal)
+        rivals, found = self.chance_of_grid_sidelobe(), self.assessment
+        matches = self._chance_within((found.misfit - found.scattered).clip(0)[:, None] * found.misfit_shares)
         return rivals / (rivals + _HIDING_RIVALS) * matches.clip(max=1)
 
     def log_odds(self, window: np.ndarray, drop: np.ndarray) -> np.ndarray:

@@ -1,8 +1,8 @@
 """Starts for the fit, from coarse searches of the ambiguity surface."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property, lru_cache, partial
+from functools import cache, cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from hcaloc_py.frontend.bearing import Bearings
 from hcaloc_py.frontend.scene import Scene
 from hcaloc_py.frontend.steering import Steering
 from hcaloc_py.frontend.windows import frames_held, line_rates
-from hcaloc_py.inference.cover import covering_oceans
+from hcaloc_py.inference.cover import Cover
 from hcaloc_py.inference.parameters import BEYOND_RANGE, VELOCITY, Parameters
 from hcaloc_py.inference.search import Grid, Search
 from hcaloc_py.propagation.field import DOPPLER, POSITION, Propagator
@@ -52,6 +52,9 @@ class Starts:
     def at(cls, window: np.ndarray, height: np.ndarray, parameters: Parameters, states: np.ndarray) -> "Starts":
         return cls(window, height, dict(zip((name for block in parameters for name in block.names), states.T)))
 
+    def stacked(self, names: Sequence[str]) -> np.ndarray:
+        return np.column_stack([self.values.get(name, np.zeros(len(self.window))) for name in names])
+
     def select(self, rows: np.ndarray) -> "Starts":
         return Starts(self.window[rows], self.height[rows], {name: each[rows] for name, each in self.values.items()})
 
@@ -84,15 +87,14 @@ class Layout(NamedTuple):
 
 
 class Searcher:
-    """Searches in any oceans of the propagator's family. `oceans(attempt)` cover it."""
+    """Searches in any oceans of the propagator's family."""
 
-    def __init__(self, site: Site, propagator: Propagator, steering: Steering, most_oceans: int) -> None:
-        self.site, self.propagator, self.steering = site, propagator, steering
+    def __init__(self, site: Site, propagator: Propagator, steering: Steering, cover: Cover) -> None:
+        self.site, self.propagator, self.steering, self.cover = site, propagator, steering, cover
         self.nominal = np.zeros((1, len(propagator.ocean_names)))
-        self.oceans = cache(partial(covering_oceans, site, propagator, most_oceans))
         self._grid = cache(self._covering)
         kept = _KEPT_VALUES // (self._grid(*Layout()).cells * len(propagator.frequencies_hz))
-        self._search = lru_cache(int(np.clip(kept, 2, most_oceans + 8)))(self._new_search)
+        self._search = lru_cache(int(np.clip(kept, 2, cover.most + 8)))(self._new_search)
 
     def _covering(self, length: int, step_s: float, wide: bool) -> Grid:
         source = self.site.source
@@ -169,7 +171,7 @@ class Searcher:
             middle = block[len(block) // 2] + scene.observation.span // 2
             for azimuth_deg, rate_deg, zone_km in lines(middle):
                 line = Bearings(*np.broadcast_arrays(azimuth_deg + rate_deg * (frames - middle), rate_deg, zone_km))
-                parts.append(self._along(scene, block, line, layout, self.oceans(0)[:_OCEANS_ELSEWHERE]))
+                parts.append(self._along(scene, block, line, layout, self.cover.oceans(0)[:_OCEANS_ELSEWHERE]))
         return _highest(Starts.joined(parts))
 
     def _dopplers(self, scene: Scene, frames: slice) -> np.ndarray:

@@ -25,6 +25,7 @@ class Residuals:
     explained: np.ndarray  # (window, tone)
     misfit: np.ndarray  # the energy off the replica that keeps step with the source (Eq. 7)
     misfit_sigma: np.ndarray  # what noise alone makes of that
+    misfit_shares: np.ndarray  # (window, tone)
     dispersion: np.ndarray  # the variance of each tone's own score, among the modes, over that due to noise
     dispersion_freedom: np.ndarray
     # Each sensor's errors, of the kinds in SENSOR_ERRORS. A delay is in radians at the top frequency.
@@ -48,10 +49,15 @@ def _summed(likelihood: Likelihood, fit: Linearised) -> Residuals:
         fit.strength.sum(axis=1) / 2,
         fit.explained,
         *_misfit(likelihood, fit),
+        _shares(power(fit.residual).sum(axis=1, dtype=float)),
         *_dispersion(likelihood, fit),
         *_sensors(likelihood, fit),
         _one_sided(likelihood, fit),
     )
+
+
+def _shares(energies: np.ndarray) -> np.ndarray:
+    return energies / (energies.sum(axis=1, keepdims=True) + TINY)
 
 
 def _misfit(likelihood: Likelihood, fit: Linearised) -> tuple[np.ndarray, np.ndarray]:

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.signal import lfilter
 from scipy.special import chdtri
 
 from hcaloc_py.inference.chances import FALSE_ALARM
@@ -11,12 +10,14 @@ from hcaloc_py.inference.estimates import Estimates
 
 # The ocean is forgotten over a twenty-fifth of a tide. The model's error lasts while internal waves move by their own
 # length: with this time, intervals held on validation passes.
-_OCEAN_S, _MODEL_ERROR_S = 1800, 300
-_LEAST_SHARE = 0.02  # of a row's variance, that is not the ocean's
+_OCEAN_S, MODEL_ERROR_S = 1800, 300
+LEAST_SHARE = 0.02  # of a row's variance, that is not the ocean's
 
 
 def _faded(values: np.ndarray, keep: float) -> np.ndarray:
     """Sums over rows, in which one that is n rows away counts `keep ** n`."""
+    from scipy.signal import lfilter  # slow to import
+
     forward, backward = (lfilter([1], [1, -keep], each, axis=0) for each in (values, values[::-1]))
     return forward + backward[::-1] - values
 
@@ -31,7 +32,7 @@ def shared(estimates: Estimates, used: np.ndarray, overlap: int, step_s: float) 
     information, score = inverse - precision[..., None] * identity, np.matvec(inverse, values)
     variances, lasting = estimates.errors[used] ** 2, estimates.lasting_errors[used] ** 2
     passing = 1 - lasting[:, 1] / variances[:, 1]
-    worth = 1 / (passing * overlap + (1 - passing) * max(overlap, _MODEL_ERROR_S / step_s))
+    worth = 1 / (passing * overlap + (1 - passing) * max(overlap, MODEL_ERROR_S / step_s))
 
     def summed(terms: np.ndarray) -> np.ndarray:
         every = np.zeros((len(used), *terms.shape[1:]))
@@ -53,7 +54,7 @@ def shared(estimates: Estimates, used: np.ndarray, overlap: int, step_s: float) 
     # What a bearing owes to the ocean is the doing of the array's own errors, which no row averages away.
     leverage = leverage * [[0], [1], [1]]
     before, after = (np.vecdot(leverage @ each, leverage) for each in (covariance, pooled))
-    own = np.maximum(variances - before, _LEAST_SHARE * variances)
+    own = np.maximum(variances - before, LEAST_SHARE * variances)
     total = np.minimum(own + after, variances)
     own_passing = np.minimum(variances - lasting, np.minimum(own, total))
     parts = [part.copy() for part in (estimates.positions, estimates.errors, estimates.lasting_errors, *ocean[:2])]

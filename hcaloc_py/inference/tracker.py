@@ -8,6 +8,7 @@ from scipy.ndimage import median_filter, uniform_filter1d
 
 from hcaloc_py.config.geometry import wrapped
 from hcaloc_py.inference.estimates import Estimates, Status
+from hcaloc_py.inference.shared_ocean import shared
 
 _STIFFNESS = 10.0 ** np.arange(-4, 9.5, 0.5)  # the variance of an estimate over that of an acceleration
 _OUTLIER_SIGMAS = 3.5
@@ -18,8 +19,6 @@ _SHORTEST = 4
 def track(estimates: Estimates, overlap: int, step_s: float) -> Estimates:
     """The rows of each track share its ocean, and are then smoothed."""
     if estimates.ocean:
-        from hcaloc_py.inference.shared_ocean import shared
-
         cuts = [rows[0] for rows in _tracks(estimates, overlap)][1:]
         parts = map(estimates.select, np.split(np.arange(len(estimates.status)), cuts))
         estimates = Estimates.joined([shared(part, part.status == Status.OK, overlap, step_s) for part in parts])

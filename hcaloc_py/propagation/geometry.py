@@ -16,7 +16,7 @@ DEPTH_FACTOR = 4  # modes are tabulated up to this factor from the water depth a
 NO_WATER = "ocean.bathymetry has next to no open water within these limits. Narrow them, or give a wider chart."
 
 _EVEN_SAMPLES = 6  # of an even slope, at Gauss's points
-_CHART_SAMPLES = (16, 96)  # of a chart: about one a cell
+_CHART_SAMPLES = (48, 96)  # of a chart: one a cell, and enough for the corners between coarse ones
 _BEYOND = 1.15  # of the farthest range: how far out water depths are tabulated
 
 

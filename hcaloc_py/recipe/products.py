@@ -13,7 +13,7 @@ from hcaloc_py.systems.model import MANIFEST
 from hcaloc_py.systems.networks import Network
 
 TEST = "test"
-_ESTIMATORS = 2  # raised when the same model would give other estimates
+_ESTIMATORS = 3  # raised when the same model would give other estimates
 _STAMP = ".stamp.json"
 _WORLD = ("seed", "ocean", "uncertainty", "array", "signal", "source", "tracks")
 
@@ -21,7 +21,9 @@ _WORLD = ("seed", "ocean", "uncertainty", "array", "signal", "source", "tracks")
 def _settings(experiment: Experiment, *sections: str) -> dict[str, Any]:
     config = experiment.config
     exclude = {"array": {"latitude_deg", "longitude_deg"}}
-    return {"hcaloc": __version__} | config.model_dump(mode="json", include=set(sections), exclude=exclude)
+    # Raised when a change of water depth would be simulated otherwise than stored modes have it.
+    tide = {"tide": 2} if "uncertainty" in sections and config.uncertainty.water_depth_m else {}
+    return {"hcaloc": __version__} | tide | config.model_dump(mode="json", include=set(sections), exclude=exclude)
 
 
 def file_states(paths: list[Path]) -> dict[str, list[int]]:

@@ -3,10 +3,12 @@
 The colours are Okabe and Ito's, which people with colour blindness can tell apart.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from copy import copy
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
+from threading import Lock
+from typing import Self
 
 import numpy as np
 
@@ -17,6 +19,7 @@ from hcaloc_py.frontend.bearing import BearingScan
 from hcaloc_py.frontend.scene import Scene, bearing_scan
 from hcaloc_py.inference.adaptive import filtered
 from hcaloc_py.inference.bound import bound
+from hcaloc_py.inference.cover import Cover
 from hcaloc_py.inference.estimates import Estimates
 from hcaloc_py.inference.fit import fit
 from hcaloc_py.inference.likelihood import Likelihood
@@ -27,10 +30,10 @@ from hcaloc_py.inference.verdict import judge
 from hcaloc_py.kaldi.network import Forward
 from hcaloc_py.observation import CONTEXT, Observation
 from hcaloc_py.propagation.field import POSITION, Propagator
-from hcaloc_py.propagation.waveguide import Waveguide
 from hcaloc_py.systems.base import System, register
 from hcaloc_py.systems.paper import PaperNetwork
 from hcaloc_py.systems.steered import SteeredNetwork
+from hcaloc_py.systems.wider import in_terms_of, mends, misfitted, wider_models
 
 
 class FieldSystem(System):
@@ -49,34 +52,76 @@ class FieldSystem(System):
             return self
         return self.with_array(calibrate(self.site, self.scan.steering, observations, self.scan))
 
-    def with_array(self, array: ArrayFit) -> "FieldSystem":
-        """A copy that keeps its network, and works all else out anew."""
+    def with_array(self, array: ArrayFit) -> Self:
+        """A copy that keeps its network and oceans, and works all else out anew."""
         if not (array.frames or self.array.frames):  # both are the table's
             return self
         other = copy(self)
-        for name in vars(self).keys() - {"forward"}:
-            if isinstance(getattr(type(self), name, None), cached_property):
-                delattr(other, name)
+        for name in {"matched", "_nominal"} & vars(self).keys():
+            delattr(other, name)
         other.array, other.scan = array, self.scan
+        other.family, other.cover, other._wider = self.family, self.cover, self._wider
         if not np.array_equal(array.offsets_m, self.array.offsets_m):
             other.scan = BearingScan(self.scan.steering.moved(array.offsets_m), self.scan.top_rate_deg_s)
         return other
 
-    def propagator(self, waveguide: Waveguide) -> Propagator:
-        return replace(Propagator.of(self.site, waveguide), offsets_m=self.array.offsets_m)
+    @cached_property
+    def family(self) -> Propagator:
+        """With the table's array."""
+        return Propagator.of(self.site, self.model.waveguide.audible(self.site.source, 1e-6))
+
+    @cached_property
+    def cover(self) -> Cover:
+        return Cover(self.site, self.family, self.site.mfp.oceans)
 
     @cached_property
     def matched(self) -> MatchedField:
-        site, family, steering = self.site, self.model.waveguide, self.scan.steering
-        searcher = Searcher(site, self.propagator(family), steering, site.mfp.oceans)
-        return MatchedField(
-            site, self.propagator(family.audible(site.source, 1e-6)), steering, searcher, self.array.error_root
-        )
+        propagator, steering = replace(self.family, offsets_m=self.array.offsets_m), self.scan.steering
+        searcher = Searcher(self.site, propagator, steering, self.cover)
+        return MatchedField(self.site, propagator, steering, searcher, self.array.error_root)
 
     @cached_property
     def forward(self) -> Forward:
         assert self.model.network
         return Forward(self.model.network)
+
+    @cached_property
+    def _wider(self) -> Callable[[], list["Focalized"]]:
+        """Made when a row first needs it, and once for all threads and arrays."""
+        made, lock = cache(lambda: list(map(Focalized, wider_models(self.model)))), Lock()
+
+        def wider() -> list[Focalized]:
+            with lock:
+                return made()
+
+        return wider
+
+    def fitted(self, scene: Scene) -> Estimates:
+        """The posterior's own rows."""
+        return judge(self.site, self.matched.infer(scene)[0])
+
+    def retried(self, observation: Observation, scene: Scene, guess: Starts | None = None) -> Estimates:
+        """As `fitted`, with the rows that a wider family of oceans fits where the stated one does not."""
+        posterior = self.matched.infer(scene, guess)[0]
+        estimates = judge(self.site, posterior)
+        rows = np.flatnonzero(misfitted(estimates, posterior))
+        if not (len(rows) and self._wider()):
+            return estimates
+        wider = self._wider()[0].with_array(self.array)
+
+        def again(span: range) -> Estimates:
+            part, kept = observation.around(span)
+            return in_terms_of(self.site, wider.site, wider.fitted(wider.scene(part)).select(kept))
+
+        # A second source fits no ocean, so one row is tried before the rest.
+        middle, span = rows[len(rows) // 2], range(rows[0], rows[-1] + 1)
+        second = again(range(middle, middle + 1))
+        if not mends(estimates.select(np.array([middle])), second).any():
+            return estimates
+        second, order = second if len(span) == 1 else again(span), np.arange(len(estimates.status))
+        mended = np.flatnonzero(mends(estimates.select(np.array(span)), second))
+        order[span.start + mended] = len(order) + mended
+        return Estimates.joined([estimates, second]).select(order)
 
     def scene(self, observation: Observation) -> Scene:
         return Scene.of(self.scan, self.array.mended(observation))
@@ -104,7 +149,7 @@ class Mfp(FieldSystem):
     def estimate(self, observation: Observation) -> Estimates:
         scene, matched = self.scene(observation), self.matched
         if Focalized.same_estimates_as(self.site) == self.name:
-            return judge(self.site, matched.infer(scene)[0])
+            return self.fitted(scene)
         peaks = matched.searcher.at_best_bearing(scene, np.arange(observation.estimates), matched.searcher.nominal)
         posterior, others = matched.infer(scene, peaks.select(leading(peaks)), searched=True)
         oceans = matched.parameters.states(len(others.window), others.values)[:, matched.parameters.mask("ocean")]
@@ -117,7 +162,7 @@ class Mfp(FieldSystem):
 
     @cached_property
     def _nominal(self) -> Propagator:
-        return self.propagator(self.matched.propagator.waveguide.nominal())
+        return replace(self.matched.propagator, waveguide=self.family.waveguide.nominal(), ocean_names=())
 
     def _nominal_peak(self, scene: Scene, starts: Starts) -> np.ndarray:
         """The highest point of the processor's own surface, off the grid."""
@@ -140,7 +185,7 @@ class Focalized(FieldSystem):
         return cls.name if config.half_widths() or config.mfp.processor != "bartlett" else Mfp.name
 
     def estimate(self, observation: Observation) -> Estimates:
-        return judge(self.site, self.matched.infer(self.scene(observation))[0])
+        return self.retried(observation, self.scene(observation))
 
 
 class SteeredSystem(FieldSystem):
@@ -167,7 +212,7 @@ class Refined(SteeredSystem):
 
     def estimate(self, observation: Observation) -> Estimates:
         scene = self.scene(observation)
-        return judge(self.site, self.matched.infer(scene, self.guess(scene) if self.model.network else None)[0])
+        return self.retried(observation, scene, self.guess(scene) if self.model.network else None)
 
 
 @register

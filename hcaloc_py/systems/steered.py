@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from hcaloc_py.calibration.array_fit import ArrayFit
 from hcaloc_py.config.geometry import wrapped
 from hcaloc_py.frontend.scene import Scene, bearing_scan
 from hcaloc_py.frontend.steered import steered_features
@@ -52,10 +53,10 @@ class SteeredNetwork(Network):
             yield f"{split}-{index + 1:05d}", *maker.make(rng, size)
 
     def labeller(self, waveguide: Waveguide) -> Labeller:
-        scan = bearing_scan(self.config, waveguide)
+        scan, array = bearing_scan(self.config, waveguide), ArrayFit.as_stated(self.config)
 
         def label(block: Block, truth: Callable[[np.ndarray], np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-            observation, scene = block.observation, Scene.of(scan, block.observation)
+            observation, scene = block.observation, Scene.of(scan, array.mended(block.observation))
             frames = np.arange(observation.estimates)[block.keep] + observation.span // 2
             positions, oceans = truth(observation.times_s[frames]), np.zeros((len(frames), waveguide.parameter_count))
             features = steered_features(scan.steering, scene.observation.values, scene.bearings)[frames]
