@@ -72,6 +72,7 @@ def _true_peak_odds(config: Config, found: Posterior, track: Track) -> np.ndarra
     widths, ocean = config.half_widths(), true_ocean(config, track)
     values = dict(zip(POSITION, track.truth.T)) | dict(zip(VELOCITY, track.step / observation.step_s))
     values |= {name: ocean[name] / width for name, width in widths.items()}
+    values = {name: np.broadcast_to(value, len(rows)) for name, value in values.items()}
     true = Posterior(found.stated, found.error, Starts(rows, rows, values))
     peaks, highest = found.peaks, np.full(len(rows), -np.inf)
     apart = config.array_shape.differences(peaks.states[:, found.position], true.positions[peaks.window])

@@ -131,6 +131,7 @@ class Propagator:
         along, here = seabed.shares @ weights[..., 0, :], weights[:, :1, -2, 0]
         mean, at_array = (unpacked(each @ k)[:, :, None] for each in (along, here))
         for each in (mean, at_array):
+            each.real = np.maximum(each.real, guide.horizontal.nominal.real.min(axis=0) / 2)
             each.imag = np.minimum(each.imag, guide.least_loss.max(axis=0))
         # From the centre to a nearer sensor, a mode regains less than the path took from it, but for a neper.
         slack = 1 / (1 + abs(self.offsets_m).max())

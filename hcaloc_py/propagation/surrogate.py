@@ -20,10 +20,11 @@ from hcaloc_py.propagation.waveguide import Levels, Waveguide, stacked
 _GOAL_ERROR = 0.003  # of the field, from each of the three tables
 _WIDEST_STEP = 0.07  # between levels. In an ideal waveguide, a cubic through them is 0.01 rad off at 18 km
 _STEP_TURN = 0.2  # radians: the most that the modes' shapes may turn from one level to the next
+_FEW_UNKNOWNS, _FINE_LEVELS = 4, 4
 _MOST_LEVELS = 48
 _SAMPLES_PER_TERM = 2.5
 _FAR_SAVING = 0.75  # of the oceans, at the farthest level
-_FADE = 2 * _WIDEST_STEP  # no quicker than the levels can follow
+_FADE = 1.5  # levels: no quicker than a cubic can follow
 _FIRST_OCEANS = 100
 _BELOW_LIMIT = 1.3  # of the source's greatest depth, so that a fit can find one that is outside the limits
 # Oceans are limited to about this much work: 3 s of one core for the default site, and more where there are more modes.
@@ -103,7 +104,8 @@ class Family:
         (low, high), home_m = self._span, self.home.levels.home_m
         if high - low < 1e-9:
             return self.home.levels
-        step = min(_WIDEST_STEP, max(-low, high))
+        # A mode's loss leaps where it is cut off, which spoils a cubic for two levels. With few unknowns, more are cheap.
+        step = min(_WIDEST_STEP, max(-low, high) / (_FINE_LEVELS if 0 < len(self.widths) <= _FEW_UNKNOWNS else 1))
         # A mode that a duct holds does not stretch with the water, so in deep water levels must be close.
         probe = min(step, 1 / self.home.mode_counts.max())
         pairs = zip(self._ensemble.modes, self._ensemble.at(home_m * np.expm1(probe)).modes)
@@ -202,7 +204,7 @@ class Family:
         # The solver's own modes stand at the array, and the tables give the changes from them.
         receivers.table[:, 0] += home.receivers.nominal
         # What they differ by is mostly of modes near their cut-off, so it fades with the water depth.
-        fading = np.exp(-((np.log(levels.depths_m / levels.home_m) / _FADE) ** 2))[:, None, None]
+        fading = np.exp(-(((np.arange(levels.size) - levels.home) / _FADE) ** 2))[:, None, None]
         volume = -1j * np.array([[volume_loss(self.site.ocean, each.frequency_hz)] for each in self.reaches])
         wavenumbers[:, 0] += volume + fading * (home.wavenumbers - volume - wavenumbers[levels.home, 0])
         sources[:, :, 0] += np.float32(fading[..., None]) * (own - sources[levels.home, :, 0])
