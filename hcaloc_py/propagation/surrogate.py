@@ -104,7 +104,7 @@ class Family:
         (low, high), home_m = self._span, self.home.levels.home_m
         if high - low < 1e-9:
             return self.home.levels
-        # A mode's loss leaps where it is cut off, which spoils a cubic for two levels. With few unknowns, more are cheap.
+        # A mode's loss leaps where it is cut off, which spoils a cubic for two levels. Few unknowns allow more.
         step = min(_WIDEST_STEP, max(-low, high) / (_FINE_LEVELS if 0 < len(self.widths) <= _FEW_UNKNOWNS else 1))
         # A mode that a duct holds does not stretch with the water, so in deep water levels must be close.
         probe = min(step, 1 / self.home.mode_counts.max())
