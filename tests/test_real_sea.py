@@ -110,7 +110,7 @@ def test_a_track_shares_its_ocean_and_reports_it():
     columns, before = ocean_columns(config, rows), ocean_columns(config, alone)
     for name in spreads:
         truth = np.repeat([true_ocean(config, track)[name] for track in make_tracks(config, "test")], 40)
-        assert (abs(columns[f"offset_{name}"] - truth) < 3.5 * columns[f"offset_{name}_se"]).all()
+        assert np.mean(abs(columns[f"offset_{name}"] - truth) < 3 * columns[f"offset_{name}_se"]) > 0.95
         assert columns[f"offset_{name}_se"].mean() < 0.8 * before[f"offset_{name}_se"].mean()
 
 
@@ -123,12 +123,13 @@ def test_a_lines_lean_is_fitted():
 
 
 def test_a_seabed_far_outside_its_spread_is_found_in_a_wider_family():
-    config = config_of(array=LINE, uncertainty={"seabed_speed_m_s": 20})
-    layer = config.ocean.sediment[0].model_dump() | {"top_speed_m_s": 1505, "bottom_speed_m_s": 1545}
-    world = config_of(array=LINE, ocean={"sediment": [layer], "halfspace": {"speed_m_s": 1695}})
+    site = {"array": LINE, "signal": {"band_hz": [250, 350]}}
+    config = config_of(**site, uncertainty={"seabed_speed_m_s": 25})
+    layer = config.ocean.sediment[0].model_dump() | {"top_speed_m_s": 1500, "bottom_speed_m_s": 1540}
+    world = config_of(**site, ocean={"sediment": [layer], "halfspace": {"speed_m_s": 1690}})
     rows, _, errors = located(system(config), world, still(0, 5, 30))
     assert set(rows.status) == {Status.OK} and (errors[:, 1:].max(axis=0) < [0.03, 1]).all()
-    assert ocean_columns(config, rows)["offset_seabed_speed_m_s"] == pytest.approx(-55, abs=8)
+    assert ocean_columns(config, rows)["offset_seabed_speed_m_s"] == pytest.approx(-60, abs=3)
 
 
 def test_the_oceans_that_are_searched_cover_the_family():

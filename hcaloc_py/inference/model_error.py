@@ -51,6 +51,7 @@ class Assessment:
     misfit_sigma: np.ndarray
     scattered: np.ndarray  # the part of it that is put down to the sensors
     dispersion: np.ndarray  # the factor by which the model's error raises the variance among the modes
+    scattered_dispersion: np.ndarray  # the same, with the sensors' errors too
     modal_misfit: np.ndarray  # the energy that makes it
     misfit_shares: np.ndarray  # (window, tone)
     unstated: np.ndarray  # the energy of misfit among the modes that no stated error accounts for, if significant
@@ -119,7 +120,8 @@ class ModelError:
             covariance=covariance * student[..., None],
             precision=precision,
             passing=np.einsum("wst,wst->ws", covariance @ passing, covariance) * student,
-            moved=np.hypot(moved, held_back),
+            # With an unknown slope the ridge is long and curved, so no linear step along it is exact.
+            moved=np.hypot(step if self.site.uncertainty.slope_m_per_km else moved, held_back),
             turn=mended / signal,
             log_cells=log_cells,
             signal=left.signal,
@@ -128,6 +130,7 @@ class ModelError:
             misfit_sigma=left.misfit_sigma,
             scattered=scattered,
             dispersion=dispersion,
+            scattered_dispersion=dispersion + self._scatter_share(left.information, precision, scatter),
             modal_misfit=shown * dimensions,
             misfit_shares=left.misfit_shares,
             unstated=unstated,
@@ -135,6 +138,12 @@ class ModelError:
             undetectable=(threshold - expected) * dimensions,
             one_sided=left.one_sided,
         )
+
+    def _scatter_share(self, information: np.ndarray, precision: np.ndarray, scatter: np.ndarray) -> np.ndarray:
+        """The variance that the sensors' errors give a plain fit's range, over that due to noise."""
+        column = self.parameters.column("range_km")
+        row = covariance_of(information, precision, _RIDGE)[:, column]
+        return np.vecdot(row, np.matvec(scatter, row)) / (np.vecdot(row, np.matvec(information, row)) + TINY)
 
     def usual_dispersion(self, signal: float) -> float:
         """In a real sea, for a source of this energy."""

@@ -62,7 +62,7 @@ class Posterior:
         if len(self.widened) == 1:
             return usual
         probe = Posterior(one, self.error, replace(own, window=own.window * 0), usual)
-        return min(usual, probe.assessment.dispersion[0])
+        return min(usual, probe.assessment.scattered_dispersion[0])
 
     def add(self, starts: Starts) -> None:
         if len(starts.window):
@@ -102,13 +102,13 @@ class Posterior:
         """
         found, weights = self.assessment, self.prior.weight[:, self.of_ocean].max(axis=1)
         wider = (found.turn > LINEAR_TURN) & ~self.widened & self.detected
-        surprised = abs(np.log(found.dispersion / weights)) > np.log(_SURPRISE)
+        surprised = abs(np.log(found.scattered_dispersion / weights)) > np.log(_SURPRISE)
         newly = wider | (surprised & self.detected & self.stated.parameters.mask("ocean").any())
         if not newly.any():
             return
         columns = np.ix_(wider, self.error.unstated)
         self.prior.spread[columns] = found.sizes[columns]
-        self.prior.weight[np.ix_(newly, self.of_ocean)] = found.dispersion[newly, None]
+        self.prior.weight[np.ix_(newly, self.of_ocean)] = found.scattered_dispersion[newly, None]
         self.widened |= wider
         others, peaks = self.sidelobes(), self.peaks
         again = others.peak[newly[others.window] & (others.odds > FALSE_ALARM)]
