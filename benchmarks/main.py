@@ -7,7 +7,7 @@ from benchmarks.harness import OUT, record
 
 TABLES = {
     "ratios.csv": (kernels.simulate, kernels.features, kernels.mfp, pipelines.paper_recipe, blas.blas),
-    "scaling.csv": (scaling.locate, scaling.sizes),
+    "scaling.csv": (scaling.locate, scaling.sea, scaling.sizes),
     "verdict.csv": (verdict.verdict,),
 }
 

@@ -1,12 +1,15 @@
 """Time and memory of the commands that users call, at the usual size and far beyond it."""
 
 import subprocess
+import tempfile
 from functools import partial
 from pathlib import Path
 
-from benchmarks.harness import Row, Timed, record, require, timed
+from benchmarks.harness import CONF, CORES, OUT, Row, Timed, record, require, timed
 from benchmarks.limits import locate_limit
 from benchmarks.pipelines import new_recipe, run_stages
+from hcaloc_py.config.schema import Site
+from hcaloc_py.propagation.tabulate import fit_surrogate
 from hcaloc_py.systems.checked_config import load_config
 
 _QUICK = "base = 'free.toml'\nsystems = ['refined']\nconditions = false\n"
@@ -56,6 +59,16 @@ def locate() -> list[Row]:
             rows.append(_row(f"python_{minutes}_minutes", timed(partial(_locate_in_python, model, wav), 2)))
         record("limits.csv", [locate_limit(load_config(config), wav, command)])
     return rows
+
+
+def sea() -> list[Row]:
+    """The default family of oceans, and a pass of ten minutes in `sea`, from its config and with calibration."""
+    config = CONF / "sea.toml"
+    rows = [_row("default_family", timed(partial(fit_surrogate, Site(), CORES), 2))]
+    with tempfile.TemporaryDirectory(dir=OUT) as folder:
+        course = ["--unknown-ocean", "--range-km", 12, "--heading-deg", 150, "--duration-s", 600]
+        _hcaloc("simulate", "--config", config, *course, wav := Path(folder, "pass.wav"))
+        return [*rows, _row("sea_10_minutes", timed(partial(_hcaloc, "locate", "--config", config, wav), 2))]
 
 
 def _refuse(recipe: Path, config: str) -> None:

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from hcaloc_py.config.load import merged, under_condition
 from hcaloc_py.config.schema import Config
 from hcaloc_py.config.stored import stored_config
-from hcaloc_py.evaluation.track_table import ocean_columns
+from hcaloc_py.evaluation.track_table import ocean_columns, track_columns
 from hcaloc_py.inference.estimates import Estimates, Status
 from hcaloc_py.propagation.family import from_uniform
 from hcaloc_py.propagation.tabulate import fit_surrogate
@@ -157,3 +157,28 @@ def test_known_zeroes_just_what_is_not_named_and_a_stored_config_keeps_its_sprea
 def test_a_config_stored_before_the_new_spreads_has_none_of_them():
     old = stored_config({"uncertainty": {"water_depth_m": 1.0, "upper_speed_m_s": 0.0}}, "a")
     assert old.half_widths() == {"water_depth_m": 1}
+
+
+def test_a_condition_gets_the_defaults_of_its_own_ocean():
+    rock = {"ocean": {"sediment": [], "bathymetry": chart(shelf)}}
+    widths = under_condition(Config(conditions={"rock": rock}), "rock").half_widths()
+    assert "chart_m" in widths and not {"slope_m_per_km", "sediment_thickness_m"} & widths.keys()
+
+
+@pytest.mark.parametrize("array", [LINE, {"positions": [[0, north, 80] for north in range(-300, 301, 25)]}])
+@pytest.mark.parametrize("azimuth_deg", [50, 310])
+def test_a_line_allows_for_the_seabeds_of_the_bearings_that_it_confuses(array, azimuth_deg):
+    trough = chart(lambda east, north: 80 + 6 * np.tanh(np.minimum(east + 0.5, 0)) ** 2)
+    config = config_of(array=array, ocean={"bathymetry": trough}, uncertainty={"water_depth_m": 1, "chart_m": 0.5})
+    rows, sigmas, _ = located(system(config), config, still(azimuth_deg, 5, 20))
+    ok = rows.status == Status.OK
+    assert ok.any() and sigmas[ok, 1:].max() < 3
+
+
+def test_a_lines_bearing_is_not_given_on_land():
+    coast = chart(lambda east, north: np.minimum(80, 200 - 100 * east))
+    config = config_of(
+        array={"positions": [[0, north, 80] for north in range(-300, 301, 25)]}, ocean={"bathymetry": coast}
+    )
+    track = track_columns(config, np.arange(5), located(system(config), config, still(310, 5, 20))[0])
+    assert track["azimuth_deg"] == pytest.approx(310, abs=0.5) and np.isnan(track["mirror_azimuth_deg"]).all()

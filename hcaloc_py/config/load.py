@@ -141,7 +141,6 @@ def under_condition(config: Config, name: str, origin: Path | str = "the config"
                 "tracks, and the signal's noise and `sliding`, but nothing else."
             )
     document: Document = config.model_dump() | {"conditions": {}}
-    match changes:
-        case {"uncertainty": {"known": True}}:
-            del document["uncertainty"]
+    if isinstance(spreads := changes.get("uncertainty", {}), dict):
+        document["uncertainty"] = {} if "known" in spreads else config.inherited_spreads()
     return validate(_changed(document, changes), origin, f"conditions.{name}.")

@@ -9,10 +9,11 @@ from pydantic import AfterValidator, Field, StrictInt, ValidationInfo, field_val
 from hcaloc_py.config.array import HydrophoneArray
 from hcaloc_py.config.geometry import SOUND_M_S, ArrayShape
 from hcaloc_py.config.ocean import Ocean
-from hcaloc_py.config.section import Section
-from hcaloc_py.config.uncertainty import SIGMAS, Uncertainty
+from hcaloc_py.config.section import Positive, Section
+from hcaloc_py.config.systems import MatchedField, Paper, Steered
+from hcaloc_py.config.uncertainty import CHART, SIGMAS, SLOPE, Uncertainty
 
-MAX_FREQUENCIES, MAX_OCEANS = 256, 500
+MAX_FREQUENCIES = 256
 MAX_WAVELENGTHS_DEEP = 400  # about twice as many modes
 MAX_WAVELENGTHS_ACROSS = 2000
 MAX_TRACK_BYTES = 2e9
@@ -29,7 +30,6 @@ def _rising(limits: tuple[float, float]) -> tuple[float, float]:
 
 
 ConditionName = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_-]{0,60}$")]
-Positive = Annotated[float, Field(gt=0)]
 Limits = Annotated[tuple[Positive, Positive], AfterValidator(_rising)]
 
 
@@ -108,58 +108,6 @@ class Tracks(Section):
         return self
 
 
-Layers = Annotated[int, Field(ge=2, le=20)]
-Units = Annotated[int, Field(ge=4, le=8192)]
-Epochs = Annotated[int, Field(ge=1, le=1000)]
-NonNegative = Annotated[float, Field(ge=0)]
-
-
-class Network(Section):
-    """An nnet3 network and its training. The defaults are the steered network's."""
-
-    hidden_layers: Layers = 4
-    hidden_units: Units = 256
-    epochs: Epochs = 8
-    initial_rate: Positive = 0.012
-    final_rate: Positive = 0.0002
-    hidden_rate_factor: Positive = 0.6
-    output_rate_factor: Positive = 0.0015
-    max_change: NonNegative = 0.75
-    l2: NonNegative = 0.00015
-    minibatch: int = Field(512, ge=8, le=16384, multiple_of=8)
-    extra_data: tuple[str, ...] = ()
-
-
-class PaperNetwork(Network):
-    hidden_layers: Layers = 6
-    hidden_units: Units = 1024
-    epochs: Epochs = 12
-    initial_rate: Positive = 0.001
-    final_rate: Positive = 0.00005
-    hidden_rate_factor: Positive = 0.1
-    output_rate_factor: Positive = 0.05
-    l2: NonNegative = 0.0
-    shuffle_eigenvectors: bool = True
-
-
-class Paper(Section):
-    eigenvectors: int = Field(10, ge=1)
-    phase: Literal["centre", "first_sensor"] = "centre"
-    network: PaperNetwork = PaperNetwork()
-
-
-class Steered(Section):
-    examples: int = Field(150_000, ge=100, le=20_000_000)
-    snr_spread_db: tuple[float, float] = (-3, 9)
-    recording_share: float = Field(0.3, ge=0, le=1)
-    network: Network = Network()
-
-
-class MatchedField(Section):
-    processor: Literal["bartlett", "mvdr", "music"] = "bartlett"
-    oceans: int = Field(100, ge=1, le=MAX_OCEANS)
-
-
 class Recording(Section):
     """How recordings are read. Channels count from 1."""
 
@@ -210,6 +158,15 @@ class Site(Section):
     def range_dependent(self) -> bool:
         """Whether the sea is taken to change along a path: by its seabed, or as its casts differ."""
         return bool(self.ocean.bathymetry or self.ocean.sound_speed_eofs or self.uncertainty.slope_m_per_km)
+
+    def inherited_spreads(self) -> dict[str, float | None]:
+        """[uncertainty], but for the defaults that this site gave it and another site would not."""
+        spreads, wavelength_m = self.uncertainty.model_dump(), SOUND_M_S / self.signal.tones_hz[-1]
+        defaults = Uncertainty().filled(self.ocean, self.array, wavelength_m, self.source.range_km[1]).model_dump()
+        for names in (["sediment_thickness_m"], [SLOPE, CHART]):
+            if any(defaults[name] for name in names) and all(spreads[name] == defaults[name] for name in names):
+                spreads = {name: spread for name, spread in spreads.items() if name not in names}
+        return spreads
 
     def half_widths(self) -> dict[str, float]:
         """The unknowns of the ocean and of the array's lean, in the order that every array of them uses."""

@@ -9,6 +9,7 @@ from hcaloc_py.config.schema import Site
 from hcaloc_py.evaluation.metrics import ERROR_COLUMNS, POSITION_COLUMNS
 from hcaloc_py.evaluation.truth import Columns, array_position
 from hcaloc_py.inference.estimates import Estimates, Status
+from hcaloc_py.propagation.geometry import Geometry
 
 
 def estimate_columns(estimates: Estimates) -> Columns:
@@ -34,8 +35,9 @@ def track_columns(site: Site, times_s: np.ndarray, estimates: Estimates) -> Colu
         columns["ambiguity"], bearings = np.full(len(times_s), "azimuth"), {}
     elif shape.axis_deg is not None:
         columns["ambiguity"] = np.full(len(times_s), "left_right")
-        columns["mirror_azimuth_deg"] = shape.mirror_deg(azimuth_deg)
-        bearings["mirror_"] = shape.mirror_deg(bearings[""])
+        ashore = Geometry(site).over_land(np.column_stack([shape.mirror_deg(azimuth_deg), columns["range_km"]]))
+        columns["mirror_azimuth_deg"] = np.where(ashore, np.nan, shape.mirror_deg(azimuth_deg))
+        bearings["mirror_"] = np.where(ashore, np.nan, shape.mirror_deg(bearings[""]))
     if array.latitude_deg is not None:
         from pyproj import Geod
 
@@ -83,6 +85,7 @@ def geojson(track: Columns) -> dict[str, Any]:
     for row in np.flatnonzero(np.isfinite(track["latitude_deg"])):
         values = {name: column[row].item() for name, column in track.items()}
         places = [[values[f"{prefix}{name}_deg"] for name in ("longitude", "latitude")] for prefix in prefixes]
+        places = [place for place in places if np.isfinite(place).all()]
         known = {name: value for name, value in values.items() if value == value != "" and "itude" not in name}
         features.append(feature(places, {"role": "source"} | known))
     return {"type": "FeatureCollection", "features": features}

@@ -5,7 +5,8 @@ from functools import cached_property
 import numpy as np
 
 from hcaloc_py.config.geometry import SOUND_M_S
-from hcaloc_py.config.schema import Paper, Site
+from hcaloc_py.config.schema import Site
+from hcaloc_py.config.systems import Paper
 from hcaloc_py.frontend import small_eigh
 from hcaloc_py.numerics import hermitian, phasor
 from hcaloc_py.observation import Observation

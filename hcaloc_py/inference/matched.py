@@ -18,6 +18,7 @@ from hcaloc_py.inference.posterior import Posterior
 from hcaloc_py.inference.proposals import Searcher, Starts
 from hcaloc_py.inference.search import GRID_LOSS
 from hcaloc_py.inference.sensor_error import SensorModel
+from hcaloc_py.inference.sides import sides
 from hcaloc_py.inference.survey import Survey
 from hcaloc_py.inference.verdict import SIDELOBE_RISK
 from hcaloc_py.propagation.field import Propagator
@@ -67,6 +68,7 @@ class MatchedField:
         """
         searcher, rows = self.searcher, np.arange(scene.observation.estimates)
         propagator, parameters, error = self.model(scene.observation.broadband or scene.observation.shifts is not None)
+        scene, *other_sides = sides(propagator.geometry, scene)
         likelihood = Likelihood.of(propagator, parameters, scene.observation, scene.windows)
         survey = Survey(searcher, scene, likelihood, error)
         hint = guess if survey.wide and not searched else None
@@ -91,6 +93,12 @@ class MatchedField:
             found = Starts.joined([found, others])
             posterior.add(others.select(_could_matter(posterior, others, found, always=True)))
         posterior.settle()
+        for side in other_sides:  # its peak is a rival however well the first fits, so it is always fitted
+            again = Survey(searcher, side, likelihood, error).starts
+            if len(other_sides) > 1:
+                again = partial(searcher.at_best_bearing, side, oceans=_usual_ocean(posterior))
+            others = _where(_hopeful(posterior), again)
+            posterior.add(others.select(leading(others)))
         beyond = _where(
             _lost(posterior, easy=False) & posterior.detected,
             lambda rows: searcher.at_best_bearing(scene, rows, searcher.nominal, wide=True),
@@ -102,6 +110,14 @@ class MatchedField:
 def _where(wanted: np.ndarray, propose: Callable[[np.ndarray], Starts]) -> Starts:
     rows = np.flatnonzero(wanted)
     return propose(rows) if len(rows) else Starts.none()
+
+
+def _usual_ocean(posterior: Posterior) -> np.ndarray:
+    """(1, parameter): that of the window which fits best."""
+    found = posterior.assessment
+    return found.state[[np.argmax(posterior.signal - found.misfit)]][:, posterior.error.parameters.mask("ocean")].clip(
+        -1, 1
+    )
 
 
 def _hopeful(posterior: Posterior) -> np.ndarray:

@@ -1,7 +1,7 @@
 """The unknowns of a fit, in named blocks."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cached_property
 
@@ -19,6 +19,7 @@ DELAY = "delay_m_s"  # the outward speed, as it shows in the modes' phases
 
 CLOCK_SPREAD = 5e-5  # the tolerance of a recorder's crystal
 BEYOND_RANGE = (0.3, 2.5)  # how far outside its limits a source is followed, as factors on them
+RADIAL_DEG = 20  # over a chart, a vertical line is fitted on radials this far apart
 _BEYOND_SPEED = 2
 _BEYOND_OCEAN = 1.1  # a polynomial surrogate holds only a little beyond its family
 _STUDENT_SPREAD = 1.2  # gives the prior, at its centre, the precision of a Gaussian of unit variance
@@ -46,6 +47,7 @@ class Block:
     high: np.ndarray | float = np.inf
     low: np.ndarray | float | None = None  # by default, -high
     source: int | None = None  # whose they are, unless all sources share them
+    least_precision: np.ndarray | float = _FLAT
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,10 @@ class Parameters:
         low = self._each([-block.high if block.low is None else block.low for block in self.blocks])
         return np.array([low, self._each([block.high for block in self.blocks])])
 
+    @cached_property
+    def least_precision(self) -> np.ndarray:
+        return self._each([block.least_precision for block in self.blocks])
+
     @property
     def lasting(self) -> np.ndarray:
         return self._each([block.scope != Scope.WINDOW for block in self.blocks])
@@ -113,6 +119,7 @@ class Prior:
     spread: np.ndarray
     # Where the model errs, the data are worth less. A fit keeps the likelihood, and raises the prior to this power.
     weight: np.ndarray
+    least_precision: np.ndarray  # (column,)
 
     @classmethod
     def of(cls, parameters: Parameters, windows: Windows, shifts: np.ndarray | None) -> "Prior":
@@ -125,13 +132,13 @@ class Prior:
                 if name in parameters:
                     column = parameters.column(name)
                     centre[:, column], spread[:, column] = unit * shift, abs(unit) * np.hypot(shift, CLOCK_SPREAD)
-        return cls(centre, spread, np.ones(spread.shape))
+        return cls(centre, spread, np.ones(spread.shape), parameters.least_precision)
 
     def select(self, rows: np.ndarray) -> "Prior":
-        return Prior(self.centre[rows], self.spread[rows], self.weight[rows])
+        return replace(self, centre=self.centre[rows], spread=self.spread[rows], weight=self.weight[rows])
 
     def unweighted(self) -> "Prior":
-        return Prior(self.centre, self.spread, np.ones(self.spread.shape))
+        return replace(self, weight=np.ones(self.spread.shape))
 
     def evaluate(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Its logarithm, that one's gradient, and its precision. `states` may stop short of the last columns."""
@@ -139,7 +146,7 @@ class Prior:
         surprise = 1 + ((states - centre) / spread) ** 2 / _PRIOR_FREEDOM
         precision = weight * (_PRIOR_FREEDOM + 1) / _PRIOR_FREEDOM / spread**2 / surprise
         value = -(_PRIOR_FREEDOM + 1) / 2 * np.vecdot(weight, np.log(surprise))
-        return value, -precision * (states - centre), np.maximum(precision, _FLAT)
+        return value, -precision * (states - centre), np.maximum(precision, self.least_precision[: states.shape[1]])
 
 
 def source_blocks(site: Site, deepest_m: float, source: int = 0) -> tuple[Block, ...]:
@@ -148,9 +155,11 @@ def source_blocks(site: Site, deepest_m: float, source: int = 0) -> tuple[Block,
     low = np.array([-np.inf, BEYOND_RANGE[0] * near_km, site.source.depth_m[0] / 4])
     high = np.array([np.inf, BEYOND_RANGE[1] * far_km, deepest_m])
     top = np.array([speed, speed, site.source.max_depth_rate_m_s])
+    # Each radial's peak stands for the bearings up to the next one.
+    bearing = 12 / RADIAL_DEG**2 if site.ocean.bathymetry and site.array_shape.vertical else _FLAT
     doppler = _BEYOND_SPEED * speed / SOUND_M_S + 40 * CLOCK_SPREAD
     return (
-        Block("position", POSITION, Scope.WINDOW, np.inf, high, low, source),
+        Block("position", POSITION, Scope.WINDOW, np.inf, high, low, source, np.array([bearing, _FLAT, _FLAT])),
         Block("velocity", VELOCITY, Scope.WINDOW, top / [2, 2, 4], _BEYOND_SPEED * top, source=source),
         Block("doppler", (DOPPLER,), Scope.TRACK, CLOCK_SPREAD, doppler, source=source),
     )

@@ -62,7 +62,7 @@ def judge(site: Site, posterior: Posterior, answer: np.ndarray | None = None) ->
 
     verdicts = (
         (Status.NO_SOURCE, ~posterior.detected | found.one_sided),
-        (Status.OVER_LAND, floors_m.min(axis=1) <= 0),
+        (Status.OVER_LAND, geometry.over_land(centre)),
         (Status.OFF_CHART, geometry.uncharted(centre)),
         (Status.POOR_FIT, certain / (certain + posterior.signal) > _POOR_SHARE),
         (Status.AMBIGUOUS, ambiguous),
@@ -133,7 +133,9 @@ def _with_sidelobes(site: Site, posterior: Posterior, errors: np.ndarray) -> tup
     """Errors that span the peaks near the highest, and the probability of those far from it."""
     _, window, offsets, odds = posterior.sidelobes()
     shares = odds / (1 + np.bincount(window, odds, len(errors)))[window]
-    reach = np.maximum(_FAR_SIGMAS * errors[window], _in_units(site, *_SPANNED))
+    # Over a chart, a vertical line's range goes with a bearing that it cannot tell. That is an error, and no sidelobe.
+    spanned = _DISAGREEMENT if site.ocean.bathymetry and site.array_shape.vertical else _SPANNED
+    reach = np.maximum(_FAR_SIGMAS * errors[window], _in_units(site, *spanned))
     variances, near = errors**2, (abs(offsets) < reach).all(axis=1)
     np.add.at(variances, window[near], shares[near, None] * offsets[near] ** 2)
     return np.sqrt(variances), np.bincount(window[~near], shares[~near], len(errors))

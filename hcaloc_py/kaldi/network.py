@@ -13,7 +13,7 @@ import kaldiio
 import numpy as np
 from kaldiio.matio import read_matrix_or_vector, read_token
 
-from hcaloc_py.config.schema import Network
+from hcaloc_py.config.systems import Network
 from hcaloc_py.errors import HcalocError
 from hcaloc_py.kaldi.process import error_line, kaldi_environment
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hcaloc_py.config.schema import Network
+from hcaloc_py.config.systems import Network
 from hcaloc_py.errors import HcalocError
 from hcaloc_py.files import read_json, replacing, write_json, write_text
 from hcaloc_py.kaldi import egs

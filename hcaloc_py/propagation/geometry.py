@@ -98,6 +98,12 @@ class Geometry:
         angle, out_m = np.radians(positions[:, :1]), 1000 * positions[:, 1:2] * self._samples[0]
         return chart.surface.charted(out_m * np.sin(angle), out_m * np.cos(angle)).min(axis=1) == 0
 
+    def over_land(self, positions: np.ndarray) -> np.ndarray:
+        """Whether the path to each position crosses land. An unknown position's does not."""
+        if not self.site.ocean.bathymetry:
+            return np.zeros(len(positions), bool)
+        return self.floors_m(np.nan_to_num(positions)).min(axis=1) <= 0
+
     def reachable(self, positions: np.ndarray) -> np.ndarray:
         """Whether each position is in the water, at the end of a charted path that the tables reach."""
         floors_m = self.floors_m(positions)

@@ -58,6 +58,8 @@ def _whole_shapes(site: Site, guide: Waveguide, frequencies_hz: np.ndarray) -> n
     depths_m, known, home_m = _whole_depths_m(site, guide), guide.source_shapes, site.ocean.water_depth_m
     if len(known) >= len(depths_m):
         return known[: len(depths_m)]
+    if not guide.levels.home_m:  # of format 1, which lacks only the depths that a tide may take
+        return np.pad(known, ((0, len(depths_m) - len(known)), (0, 0), (0, 0)), "edge")
     reaches = [reach(site, frequency_hz) for frequency_hz in frequencies_hz]
     water = Ensemble.at_array([site.ocean], guide, site.source, reaches, home_m, 1).nominal.water[0]
     water = np.pad(water, ((0, 0), (0, 0), (0, known.shape[2] - water.shape[2])))

@@ -115,13 +115,13 @@ class Renderer:
         site, deepest_m = geometry.site, geometry.floors_m(path)[:, -1]
         nearest_m = max(2 * np.hypot(*site.array.offsets_m.T).max(), site.ocean.water_depth_m)
         top_hz = self.frequencies_hz[-1] * (1 + speed_m_s / SOUND_M_S)
+        if not geometry.reachable(path * [1, 1, 0]).all():
+            raise HcalocError("the source's path leaves the chart, or crosses land or a shoal. Change its course.")
         if not (path[:, 2].min() > 0 and (path[:, 2] <= deepest_m).all()):
             raise HcalocError(
                 f"the source must stay between the surface and the seabed, at {deepest_m.min():.4g} m. Change its "
                 "depth or depth rate."
             )
-        if not geometry.reachable(path).all():
-            raise HcalocError("the source's path leaves the chart, or crosses land or a shoal. Change its course.")
         if not 1000 * path[:, 1].min() >= nearest_m:
             raise HcalocError(f"the source must stay {nearest_m:g} m from the array. Change its range or heading.")
         if self.rate_hz <= 2 * top_hz:

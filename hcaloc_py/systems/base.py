@@ -12,6 +12,7 @@ from hcaloc_py.config.schema import Config
 from hcaloc_py.errors import HcalocError
 from hcaloc_py.inference.estimates import Estimates
 from hcaloc_py.observation import Observation
+from hcaloc_py.propagation.geometry import Geometry
 from hcaloc_py.propagation.waveguide import Waveguide
 
 if TYPE_CHECKING:
@@ -64,6 +65,9 @@ class System:
         if self.site.array_shape.axis_deg is not None:
             estimates = self._reported(estimates)
         estimates = self._reported(self.track(estimates, span))
+        if self.site.array_shape.axis_deg is not None:
+            positions, mirror_deg = estimates.positions, self.site.array_shape.mirror_deg(estimates.positions[:, 0])
+            positions[:, 0] = np.where(Geometry(self.site).over_land(positions), mirror_deg, positions[:, 0])
         return replace(estimates, errors=np.where(np.isnan(estimates.positions), np.nan, estimates.errors))
 
     def _reported(self, estimates: Estimates) -> Estimates:

@@ -3,7 +3,8 @@
 import numpy as np
 
 from hcaloc_py.config.geometry import SOUND_M_S
-from hcaloc_py.config.schema import Site, Steered
+from hcaloc_py.config.schema import Site
+from hcaloc_py.config.systems import Steered
 from hcaloc_py.errors import HcalocError
 from hcaloc_py.frontend.bearing import BearingScan
 from hcaloc_py.frontend.conditioning import blank_impulses

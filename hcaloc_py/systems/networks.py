@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from hcaloc_py.config import schema
+from hcaloc_py.config import systems
 from hcaloc_py.config.schema import Config
 from hcaloc_py.kaldi.network import Layout
 from hcaloc_py.observation import Block
@@ -26,7 +26,7 @@ class Network(ABC):
         self.config = config
 
     @property
-    def settings(self) -> schema.Network:
+    def settings(self) -> systems.Network:
         return getattr(self.config, self.name).network
 
     @property

@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from hcaloc_py.config.load import merged, validate
-from hcaloc_py.config.schema import MAX_OCEANS, Config
+from hcaloc_py.config.schema import Config
+from hcaloc_py.config.systems import MAX_OCEANS
 from hcaloc_py.cores import core_count
 from hcaloc_py.errors import HcalocError
 from hcaloc_py.inference.chances import SIGNIFICANT
