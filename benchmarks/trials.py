@@ -19,6 +19,7 @@ from hcaloc_py.inference.proposals import Starts
 from hcaloc_py.inference.verdict import judge
 from hcaloc_py.observation import Observation
 from hcaloc_py.propagation.field import POSITION
+from hcaloc_py.propagation.geometry import TIDE
 from hcaloc_py.simulation.scenario import complex_normal
 from hcaloc_py.simulation.simulate import Simulator, true_ocean
 from hcaloc_py.simulation.tracks import Track, make_tracks
@@ -45,6 +46,8 @@ def _observed(config: Config, tracks: int, **changes: dict) -> Iterator[tuple[Tr
 def _outside(config: Config, tracks: int) -> Iterator[tuple[Track, Observation]]:
     """Half in oceans of three times the spreads, and half with sensors that are misplaced beyond theirs."""
     wider = {name: _OUTSIDE * width for name, width in config.uncertainty if name in config.half_widths()}
+    if TIDE in wider:  # the source must stay in the water
+        wider[TIDE] = min(wider[TIDE], config.ocean.water_depth_m - config.source.depth_m[1])
     if SLOPE in wider:  # a steeper seabed would reach the surface
         wider[SLOPE] = min(wider[SLOPE], 0.7 * config.ocean.water_depth_m / config.source.range_km[1])
     if wider:

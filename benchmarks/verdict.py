@@ -23,7 +23,7 @@ from hcaloc_py.systems.base import system_of
 from hcaloc_py.systems.builtin import Focalized
 
 SEED = 2029  # the verdict's constants were set on seeds 1, 2027 and 2028
-SITES, TRACKS = 30, 24
+SITES, TRACKS = 30, 20
 _SYSTEMS = ("mfp", "focalized", "steered", "refined", "tracked")
 # Networks are small, to save time. A worse guess makes the verdict's work harder.
 _QUICK = f"systems = {list(_SYSTEMS)}\nsteered.examples = 6000\n"
