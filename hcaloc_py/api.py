@@ -119,6 +119,7 @@ def locate(
                 track_columns(model.config, times_s, estimates)
                 | ({"recording": np.full(len(times_s), name)} if name else {})
                 | ({"time_utc": clock_column(recordings[name].start, times_s)} if clocked else {})
+                | {"source": np.where(estimates.source > 0, estimates.source, np.nan)}
                 | (ocean_columns(model.config, estimates) if ocean else {})
             )
     if not tracks:

@@ -7,7 +7,7 @@ import sys
 import click
 
 from hcaloc_py import __version__
-from hcaloc_py.cli import calibrate, kaldi, recipe, recordings
+from hcaloc_py.cli import calibrate, kaldi, pages, recipe, recordings, simulate, survey
 from hcaloc_py.errors import HcalocError
 
 
@@ -17,8 +17,9 @@ def hcaloc() -> None:
     """Locate an underwater sound source from a hydrophone array."""
 
 
-for command in (*recordings.COMMANDS, *calibrate.COMMANDS, *recipe.COMMANDS, *kaldi.COMMANDS):
-    hcaloc.add_command(command)
+for module in (survey, recordings, pages, simulate, calibrate, recipe, kaldi):
+    for command in module.COMMANDS:
+        hcaloc.add_command(command)
 
 
 def main() -> None:

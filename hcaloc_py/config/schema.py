@@ -14,6 +14,7 @@ from hcaloc_py.config.systems import MatchedField, Paper, Steered
 from hcaloc_py.config.uncertainty import CHART, SIGMAS, SLOPE, Uncertainty
 
 MAX_FREQUENCIES = 256
+MAX_SOURCES = 8
 MAX_WAVELENGTHS_DEEP = 400  # about twice as many modes
 MAX_WAVELENGTHS_ACROSS = 2000
 MAX_TRACK_BYTES = 2e9
@@ -37,6 +38,7 @@ class Signal(Section):
     band_hz: Limits = (100, 300)
     tones: int = Field(16, ge=1, le=MAX_FREQUENCIES)
     frequencies_hz: tuple[Positive, ...] | None = Field(None, min_length=1, max_length=MAX_FREQUENCIES)
+    find_tones: bool = False  # as frequencies_hz = "auto" sets it
     sample_rate_hz: float = Field(6000, gt=0, le=1e6)
     frame_samples: int = Field(32768, ge=16, le=2**24)
     snapshots: int = Field(16, ge=1, le=256)
@@ -45,6 +47,13 @@ class Signal(Section):
     snr_over: Literal["band", "spectrum", "bin"] = "band"
     impulsive_fraction: float = Field(0, ge=0, le=0.4)
     impulsive_db: float = Field(30, ge=0, le=80)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _auto(cls, given: Any) -> Any:
+        if isinstance(given, dict) and str(given.get("frequencies_hz")).strip().lower() == "auto":
+            return given | {"frequencies_hz": None, "find_tones": True}
+        return given | {"find_tones": False} if isinstance(given, dict) and given.get("frequencies_hz") else given
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -77,6 +86,7 @@ class Source(Section):
     depth_m: Limits = (3.5, 35)
     max_speed_m_s: float = Field(5, ge=0, le=30)
     max_depth_rate_m_s: float = Field(0.05, ge=0, le=2)
+    max_count: int = Field(3, ge=1, le=MAX_SOURCES)
 
     @property
     def limits(self) -> np.ndarray:
@@ -113,7 +123,7 @@ class Recording(Section):
 
     channels: tuple[Annotated[int, Field(ge=0)], ...] | None = None  # each sensor's; 0 if it has none
     exclude: tuple[Annotated[int, Field(ge=1)], ...] = ()
-    spectrum: Literal["auto", "tones", "broadband"] = "auto"
+    spectrum: Literal["auto", "tones", "broadband", "calls"] = "auto"
 
 
 class Measured(Section):

@@ -14,7 +14,7 @@ from hcaloc_py.errors import HcalocError
 from hcaloc_py.formats.timeline import Run, Skip, Timeline, Unreadable, note_some
 from hcaloc_py.frontend.channels import Channels, clipped
 from hcaloc_py.frontend.tones import ToneFollower
-from hcaloc_py.observation import Block, Observation, block_plan
+from hcaloc_py.observation import Block, block_plan
 
 _MAX_FRAME_BYTES = 4e9
 _FRAMES_BYTES = 2e8  # of the frames that are being transformed at once
@@ -24,7 +24,6 @@ _LEVEL_BINS = 128
 
 class SoundRecording:
     def __init__(self, timeline: Timeline, site: Site, skip: Skip) -> None:
-        self.frequencies_hz = site.signal.tones_hz
         self.timeline, self.skip, self.span = timeline, skip, site.signal.snapshots
         self.channels = Channels(site, timeline.channels, timeline.name)
         top_hz = site.signal.tones_hz[-1] * (1 + site.top_speed_m_s / SOUND_M_S)
@@ -102,7 +101,5 @@ class SoundRecording:
                 held.popleft()
             bins, levels, clips = map(np.array, zip(*held))
             dead = self.channels.screen(bins, levels, clips)
-            values, shifts = self.follower.snapshots(bins / abs(bins).max()) if bins.any() else (bins[..., :1], None)
             times_s = run.start_s + (np.array(span) + 0.5) * self.step_s
-            layout = values.shape[3], self.frequencies_hz, times_s, self.step_s, self.span
-            yield Block(Observation(values, *layout, dead, shifts, broadband=shifts is None), keep)
+            yield Block(self.follower.observation(bins, times_s, self.step_s, dead), keep)

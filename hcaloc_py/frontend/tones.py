@@ -5,6 +5,7 @@ from scipy.ndimage import uniform_filter1d
 
 from hcaloc_py.config.geometry import SOUND_M_S
 from hcaloc_py.config.schema import Site
+from hcaloc_py.observation import Observation
 
 CLOCK_ERROR = 0.001  # relative error that a recording may have from its clock, or from an offset in sound speed
 
@@ -18,7 +19,11 @@ _MAX_SIDE_BINS = 7
 
 class ToneFollower:
     def __init__(self, site: Site, frame_s: float, top_bin: int) -> None:
-        self.spectrum = site.recording.spectrum
+        self.spectrum, self.frequencies_hz, self.span = (
+            site.recording.spectrum,
+            site.signal.tones_hz,
+            site.signal.snapshots,
+        )
         self.centres = site.signal.tones_hz * frame_s  # in bins
         self.top_shift = site.top_speed_m_s / SOUND_M_S + CLOCK_ERROR
         self.reach = int(np.ceil(self.top_shift * self.centres[-1])) + _SPARE_BINS
@@ -29,6 +34,11 @@ class ToneFollower:
         spread_s = max(np.hypot(*site.array.offsets_m.T).max() / SOUND_M_S, 0.008 * site.source.range_km[1])
         apart = np.diff(np.rint(self.centres)).min(initial=np.inf)
         self.side = int(min(_EDGE_RADIANS * frame_s / (2 * np.pi * spread_s), (apart - 1) / 2, _MAX_SIDE_BINS))
+
+    def observation(self, bins: np.ndarray, times_s: np.ndarray, step_s: float, dead: tuple[int, ...]) -> Observation:
+        values, shifts = self.snapshots(bins / abs(bins).max()) if bins.any() else (bins[..., :1], None)
+        layout = values.shape[3], self.frequencies_hz, times_s, step_s, self.span
+        return Observation(values, *layout, dead, shifts, broadband=shifts is None)
 
     def snapshots(self, bins: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         """(frame, frequency, sensor, snapshot) from (frame, frequency, sensor, bin), and the tones' relative shifts.

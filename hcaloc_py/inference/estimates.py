@@ -1,6 +1,6 @@
 """What every system returns."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -47,6 +47,15 @@ class Estimates:
     crossing_m_s: np.ndarray  # speed across the bearing, clockwise
     status: np.ndarray
     ocean: OceanFit | None = None
+    # In a whole track, where a window has a row for each source: its index, and the source's number or 0 for none.
+    window: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
+    source: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
+
+    def __post_init__(self) -> None:
+        if len(self.window) != len(self.status):
+            object.__setattr__(self, "window", np.arange(len(self.status)))
+        if len(self.source) != len(self.status):
+            object.__setattr__(self, "source", (self.status != Status.NO_SOURCE).astype(int))
 
     @classmethod
     def of_positions(cls, positions: np.ndarray) -> "Estimates":
@@ -61,17 +70,21 @@ class Estimates:
         )
 
     @classmethod
+    def silent(cls, rows: int) -> "Estimates":
+        unplaced = cls.of_positions(np.full((rows, 3), np.nan))
+        return replace(unplaced, status=np.full(rows, Status.NO_SOURCE), source=np.zeros(rows, int))
+
+    @classmethod
     def joined(cls, parts: list["Estimates"]) -> "Estimates":
-        columns: list = [np.concatenate(each) for each in zip(*(part._columns for part in parts))]
-        joined = cls(*columns)
+        columns: dict = {name: np.concatenate([getattr(part, name) for part in parts]) for name in parts[0]._columns}
         if like := next((part.ocean for part in parts if part.ocean), None):
             oceans = (part.ocean or OceanFit.unknown(len(part.status), like) for part in parts)
-            return replace(joined, ocean=OceanFit(*map(np.concatenate, zip(*oceans))))
-        return joined
+            columns["ocean"] = OceanFit(*map(np.concatenate, zip(*oceans)))
+        return cls(**columns)
 
     @property
-    def _columns(self) -> list[np.ndarray]:
-        return [part for name, part in vars(self).items() if name != "ocean"]
+    def _columns(self) -> dict[str, np.ndarray]:
+        return {name: part for name, part in vars(self).items() if name != "ocean"}
 
     @property
     def lead_deg(self) -> np.ndarray:
@@ -80,5 +93,4 @@ class Estimates:
 
     def select(self, rows: slice | np.ndarray) -> "Estimates":
         ocean = self.ocean and OceanFit(*(part[rows] for part in self.ocean))
-        columns: list = [*(part[rows] for part in self._columns), ocean]
-        return Estimates(*columns)
+        return Estimates(**{name: part[rows] for name, part in self._columns.items()}, ocean=ocean)

@@ -34,6 +34,7 @@ class System:
     network: ClassVar[type["Network"] | None] = None  # that its model holds
     needs_network: ClassVar[bool] = True  # if not, it can do without the one that it names
     needs_truth: ClassVar[bool] = False  # then it is a yardstick: it has no model, and reads no recording
+    separates: ClassVar[bool] = False  # it tells sources apart, so its rows are numbered by where they are
     colour: ClassVar[str] = "#999999"  # in figures
 
     def __init__(self, model: Model) -> None:
@@ -51,6 +52,10 @@ class System:
     def estimate(self, observation: Observation) -> Estimates:
         """A row for each window."""
         raise NotImplementedError
+
+    def estimate_each(self, observation: Observation) -> list[Estimates]:
+        """As `estimate`, for each source that is heard. Where one is not, its row is `no_source`."""
+        return [self.estimate(observation)]
 
     def limit(self, positions: np.ndarray, ocean: dict[str, float], world: Config) -> Estimates:
         """In the place of `estimate`, for a system that `needs_truth`."""

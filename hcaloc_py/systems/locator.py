@@ -14,10 +14,11 @@ from hcaloc_py.cores import core_count, in_order
 from hcaloc_py.formats.timeline import Skip
 from hcaloc_py.frontend.inputs import Recording
 from hcaloc_py.frontend.recording import SoundRecording
-from hcaloc_py.inference.estimates import Estimates, Status
+from hcaloc_py.inference.estimates import Estimates
 from hcaloc_py.observation import Block, Observation
 from hcaloc_py.systems.base import System
 from hcaloc_py.systems.builtin import FieldSystem
+from hcaloc_py.systems.tracks import joined_layers, tracks_of
 
 _THREAD_BYTES = 5e8  # allowed for each: it holds a block, and its search takes a few times as much
 _HEARING_SHARE = 0.25  # of a window's progress, that the pass which calibrates stands for
@@ -29,7 +30,7 @@ def locate_recordings(
     report: Callable[[int], None] = lambda windows: None,
     calibrating: bool = True,
 ) -> Iterator[tuple[str, np.ndarray, Estimates]]:
-    """Each recording's name, the time of each estimate, and the estimates. `report` is told how many are done.
+    """Each recording's name, the time of each row, and the rows. `report` is told how many windows are done.
 
     Unless `calibrating`, the system's array is taken as it is.
     """
@@ -46,7 +47,7 @@ def locate_recordings(
             calibrated = system.calibrated(hearing) if calibrating else system
             yield from ((name, calibrated, block) for block in recording.blocks())
 
-    def estimate(work: tuple[str, System, Block]) -> tuple[str, np.ndarray, Estimates]:
+    def estimate(work: tuple[str, System, Block]) -> tuple[str, np.ndarray, list[Estimates]]:
         name, calibrated, block = work
         return name, block.times_s, _estimates(calibrated, block)
 
@@ -58,10 +59,9 @@ def locate_recordings(
                 times.append(times_s)
                 parts.append(part)
                 advance(located=len(times_s))
-            times_s, estimates = np.concatenate(times), Estimates.joined(parts)
-            # The smoother takes rows as equally spaced, so a gap starts a new track.
-            tracks = [system.finish(estimates.select(rows), recording.span) for rows in recording.unbroken(times_s)]
-            yield name, times_s, Estimates.joined(tracks)
+            times_s = np.concatenate(times)
+            rows = tracks_of(system, joined_layers(parts), times_s, recording.unbroken(times_s), recording.span)
+            yield name, times_s[rows.window], rows
 
 
 def first_hearing(
@@ -86,7 +86,7 @@ def locate_observation(
 
     `known` holds the estimates of systems that have already been run.
     """
-    windows, array, array_s = {name: (estimates, 0.0) for name, estimates in known.items()}, None, 0.0
+    windows, array, array_s = {name: ([estimates], 0.0) for name, estimates in known.items()}, None, 0.0
     for system in systems:
         if (shared := system.same_estimates_as(system.site)) not in windows:
             start = time.perf_counter()
@@ -97,13 +97,13 @@ def locate_observation(
                 calibrated = system.calibrated([observation])
                 if isinstance(calibrated, FieldSystem):
                     array, array_s = calibrated.array, time.perf_counter() - start
-            windows[shared] = calibrated.estimate(observation), time.perf_counter() - start
-        (estimates, seconds), start = windows[shared], time.perf_counter()
-        yield system, system.finish(estimates, observation.span), seconds + time.perf_counter() - start
+            windows[shared] = calibrated.estimate_each(observation), time.perf_counter() - start
+        (layers, seconds), start, times_s = windows[shared], time.perf_counter(), observation.estimate_times_s
+        rows = tracks_of(system, layers, times_s, [np.arange(len(times_s))], observation.span)
+        yield system, rows, seconds + time.perf_counter() - start
 
 
-def _estimates(system: System, block: Block) -> Estimates:
+def _estimates(system: System, block: Block) -> list[Estimates]:
     if block.observation.live.sum() < 3 or not block.observation.values.any():
-        silence = Estimates.of_positions(np.full((len(block.times_s), 3), np.nan))
-        return replace(silence, status=np.full(len(block.times_s), Status.NO_SOURCE))
-    return system.estimate(block.observation).select(block.keep)
+        return [Estimates.silent(len(block.times_s))]
+    return [layer.select(block.keep) for layer in system.estimate_each(block.observation)]

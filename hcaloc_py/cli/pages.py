@@ -1,0 +1,3 @@
+"""Commands that write a page: explain and design."""
+
+COMMANDS: tuple = ()
