@@ -21,6 +21,7 @@ _CONDITION_KEYS = {
     "uncertainty": None,
     "source": None,
     "tracks": None,
+    "noise": None,
     "signal": {"snr_db", "snr_over", "impulsive_fraction", "impulsive_db", "sliding"},
 }
 
@@ -138,7 +139,7 @@ def under_condition(config: Config, name: str, origin: Path | str = "the config"
         if keys is not None and not (isinstance(value, dict) and value.keys() <= keys and keys):
             raise HcalocError(
                 f"{origin}: conditions.{name}.{section}: a condition may change seed, ocean, uncertainty, source, "
-                "tracks, and the signal's noise and `sliding`, but nothing else."
+                "tracks, noise, and the signal's noise and `sliding`, but nothing else."
             )
     document: Document = config.model_dump() | {"conditions": {}}
     if isinstance(spreads := changes.get("uncertainty", {}), dict):

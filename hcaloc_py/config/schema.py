@@ -4,16 +4,16 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import AfterValidator, Field, StrictInt, ValidationInfo, field_validator, model_validator
+from pydantic import Field, StrictInt, ValidationInfo, field_validator, model_validator
 
 from hcaloc_py.config.array import HydrophoneArray
 from hcaloc_py.config.geometry import SOUND_M_S, ArrayShape
 from hcaloc_py.config.ocean import Ocean
-from hcaloc_py.config.section import Positive, Section
+from hcaloc_py.config.section import MAX_FREQUENCIES, Limits, Positive, Section
+from hcaloc_py.config.soundscape import Emission, Noise, TrackSource
 from hcaloc_py.config.systems import MatchedField, Paper, Steered
 from hcaloc_py.config.uncertainty import CHART, SIGMAS, SLOPE, Uncertainty
 
-MAX_FREQUENCIES = 256
 MAX_SOURCES = 8
 MAX_WAVELENGTHS_DEEP = 400  # about twice as many modes
 MAX_WAVELENGTHS_ACROSS = 2000
@@ -24,14 +24,7 @@ MAX_SEARCH_VALUES = 1e7  # cells times modes
 _LEVEL_SEABED, _CHART_SLACK = 0.005, 0.05
 
 
-def _rising(limits: tuple[float, float]) -> tuple[float, float]:
-    if limits[0] >= limits[1]:
-        raise ValueError("give [low, high], with low under high")
-    return limits
-
-
 ConditionName = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_-]{0,60}$")]
-Limits = Annotated[tuple[Positive, Positive], AfterValidator(_rising)]
 
 
 class Signal(Section):
@@ -78,6 +71,26 @@ class Signal(Section):
         bins_per_tone = max(1, noise_hz[self.snr_over] * self.frame_s / len(self.tones_hz))
         return float(10 ** (self.snr_db / 10) * bins_per_tone)
 
+    def tones_of(self, emission: Emission) -> np.ndarray:
+        return np.sort(emission.frequencies_hz) if emission.frequencies_hz else self.tones_hz
+
+    def band_of(self, emission: Emission) -> tuple[float, float]:
+        return emission.band_hz or (float(self.tones_hz[0]), float(self.tones_hz[-1]))
+
+    def power_of(self, emission: Emission) -> float:
+        """Its whole power at a sensor while it sounds, over the white noise in one FFT bin."""
+        return len(self.tones_hz) * self.bin_snr * 10 ** (emission.level_db / 10)
+
+    def bin_snrs(self, emission: Emission) -> np.ndarray:
+        """(frequency,): the SNR that it gives in the bin of each of the signal's tones, but for the channel."""
+        if emission.spectrum == "tones":
+            own_hz = self.tones_of(emission)
+            heard = np.sum(abs(self.tones_hz[:, None] - own_hz) * self.frame_s < 0.5, axis=1)
+            return heard * self.power_of(emission) / len(own_hz)
+        low, high = self.band_of(emission)
+        heard = (low <= self.tones_hz) & (self.tones_hz <= high)
+        return heard * self.power_of(emission) / max(1, (high - low) * self.frame_s)
+
 
 class Source(Section):
     """Where a source may be, and how fast it may move."""
@@ -108,6 +121,7 @@ class Tracks(Section):
     test_depths_m: tuple[Positive, ...] = ()
     solver: Literal["modes", "parabolic"] = "modes"
     internal_waves_m: float = Field(0, ge=0, le=50)  # RMS displacement
+    sources: tuple[TrackSource, ...] = Field((TrackSource(),), min_length=1, max_length=MAX_SOURCES)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -285,6 +299,11 @@ class World(Site):
 
     seed: StrictInt = Field(1, ge=0)
     tracks: Tracks = Tracks()
+    noise: Noise = Noise()
+
+    def limits_of(self, source: TrackSource) -> np.ndarray:
+        """As `Source.limits`, for one of a test track's sources."""
+        return np.transpose([(0, 360), source.range_km or self.source.range_km, source.depth_m or self.source.depth_m])
 
     @property
     def top_speed_m_s(self) -> float:
@@ -308,6 +327,30 @@ class World(Site):
             all(source.depth_m[0] <= depth <= source.depth_m[1] for depth in self.tracks.test_depths_m),
             "tracks.test_depths_m: each must lie within source.depth_m",
         )
+        return self
+
+    @model_validator(mode="after")
+    def _check_sources(self) -> Self:
+        signal, water_m = self.signal, self.ocean.water_depth_m
+        nearest_m = max(2 * np.hypot(*self.array.offsets_m.T).max(), water_m)
+        for number, source in enumerate(self.tracks.sources):
+            key, own_hz = f"tracks.sources.{number}", signal.tones_of(source)
+            require(
+                not source.range_km or (nearest_m <= 1000 * source.range_km[0] and source.range_km[1] <= 500),
+                f"{key}.range_km: it must lie between {nearest_m / 1000:g} and 500 km",
+            )
+            require(
+                not source.depth_m or bool(self.ocean.bathymetry) or source.depth_m[1] <= water_m,
+                f"{key}.depth_m: it reaches below the seabed, at {water_m:g} m",
+            )
+            require(number > 0 or not source.crossing, f"{key}.crossing: it is for a later source, to cross the first")
+            in_bins = abs(signal.tones_hz[:, None] - own_hz).min(axis=0) * signal.frame_s < 0.5
+            require(
+                bool(self.tracks.audio_hz)
+                or (source.spectrum != "sweeps" and not source.wander_percent and in_bins.all()),
+                f"{key}: snapshots hold only the signal's steady tones. For sweeps, wander or other frequencies, give "
+                "tracks.audio_hz",
+            )
         return self
 
 

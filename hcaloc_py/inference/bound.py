@@ -2,17 +2,19 @@
 
 import numpy as np
 
-from hcaloc_py.config.schema import Site
+from hcaloc_py.config.schema import World
 from hcaloc_py.frontend.windows import Windows
 from hcaloc_py.inference.fit import covariance_of
 from hcaloc_py.inference.likelihood import Subspace, real_products, turn_information
 from hcaloc_py.numerics import power
 from hcaloc_py.observation import CONTEXT
 from hcaloc_py.propagation.family import prior_sigmas
-from hcaloc_py.propagation.field import POSITION, Propagator, Sources, at_snr
+from hcaloc_py.propagation.field import POSITION, Propagator, Sources
+from hcaloc_py.simulation.noise import noise_covariance
+from hcaloc_py.simulation.scenario import at_levels
 
 
-def bound(site: Site, propagator: Propagator, positions: np.ndarray, ocean: np.ndarray) -> np.ndarray:
+def bound(site: World, propagator: Propagator, positions: np.ndarray, ocean: np.ndarray) -> np.ndarray:
     """(frame, 3): the least standard deviations that the five frames round each of a track's positions allow.
 
     Unknown are the position, the uncertain ocean parameters (with the variance of their prior), and each
@@ -21,7 +23,11 @@ def bound(site: Site, propagator: Propagator, positions: np.ndarray, ocean: np.n
     frames, signal = len(positions), site.signal
     sources = Sources(positions[:, None], np.tile(ocean, (frames, 1)), np.zeros(frames))
     field = propagator.replicas_and_jacobian(sources, signal.tones_hz)[:, None]
-    snr = power(at_snr(field[:, 0, 0], signal.bin_snr))[..., None]
+    heard = at_levels(field[:, 0, 0], signal.bin_snrs(site.tracks.sources[0]))
+    if site.noise.ambient or site.noise.sensor_spread_db:
+        whitener = np.linalg.inv(np.linalg.cholesky(noise_covariance(site, propagator).astype(complex)))
+        field, heard = (np.matvec(whitener.astype(np.complex64), part) for part in (field, heard))
+    snr = power(heard)[..., None]
     names = propagator.ocean_names
     widths = dict(zip((*POSITION, *names), (*np.ptp(site.source.limits, axis=0), *12**0.5 * prior_sigmas(names))))
     rows = [propagator.names.index(name) for name in widths]

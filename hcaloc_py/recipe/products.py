@@ -15,7 +15,7 @@ from hcaloc_py.systems.networks import Network
 TEST = "test"
 _ESTIMATORS = 3  # raised when the same model would give other estimates
 _STAMP = ".stamp.json"
-_WORLD = ("seed", "ocean", "uncertainty", "array", "signal", "source", "tracks")
+_WORLD = ("seed", "ocean", "uncertainty", "array", "signal", "source", "tracks", "noise")
 
 
 def _settings(experiment: Experiment, *sections: str) -> dict[str, Any]:
@@ -59,7 +59,7 @@ def _feature_settings(experiment: Experiment, network: str) -> dict[str, Any]:
     if not networks(experiment)[
         network
     ].on_tracks:  # it draws its own sources, and needs of the tracks only their speed
-        del settings["tracks"]
+        del settings["tracks"], settings["noise"]
         settings["top_speed_m_s"] = experiment.config.top_speed_m_s
     return settings
 

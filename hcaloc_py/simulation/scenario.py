@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hcaloc_py.config.schema import Signal, Site
+from hcaloc_py.config.schema import Signal, Site, World
 from hcaloc_py.config.uncertainty import TILT
-from hcaloc_py.propagation.field import Propagator, Sources
+from hcaloc_py.propagation.field import Propagator, Sources, at_snr
 from hcaloc_py.propagation.geometry import LEANING
+from hcaloc_py.simulation.noise import ambient_covariance, sensor_levels, square_root
 
 WhiteNoise = Callable[[np.random.Generator, tuple[int, ...]], np.ndarray]
 
@@ -20,11 +21,20 @@ def complex_normal(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarr
     return values.view(np.complex64)[..., 0]
 
 
+def at_levels(field: np.ndarray, bin_snrs: np.ndarray) -> np.ndarray:
+    """As `at_snr`, for a source whose frequencies have these shares of its power."""
+    if not bin_snrs.any():
+        return np.zeros_like(field)
+    return at_snr(field * np.sqrt(bin_snrs / bin_snrs.max(), dtype=np.float32)[:, None], float(bin_snrs.mean()))
+
+
 @dataclass(frozen=True)
 class Scenario:
     signal: Signal
     propagator: Propagator  # with the sensors where they really are
     gains: np.ndarray  # (sensor,) complex
+    sensor_noise: np.ndarray | None = None  # (sensor,): the amplitude of each one's white noise, if they differ
+    ambient_root: np.ndarray | None = None  # (frequency, sensor, sensor): a root of the covariance of the sea's noise
 
     @classmethod
     def drawn(cls, site: Site, propagator: Propagator, rng: np.random.Generator, share: float = 1) -> "Scenario":
@@ -44,14 +54,23 @@ class Scenario:
         """As it is recorded. A network trains without them, since it hears sound that has been divided by them."""
         return replace(self, gains=self.gains * site.array.complex_gains)
 
+    def with_noise(self, world: World) -> "Scenario":
+        """With the world's noise beside the white, at the propagator's frequencies."""
+        levels = sensor_levels(world) if world.noise.sensor_spread_db else None
+        if not world.noise.ambient:
+            return replace(self, sensor_noise=levels)
+        root = square_root(ambient_covariance(world, self.propagator))
+        return replace(self, sensor_noise=levels, ambient_root=self.gains[:, None] * root)
+
     def field(self, sources: Sources) -> np.ndarray:
         """(path x point, frequency, sensor), as the sensors give it."""
         return self.gains * self.propagator.replicas(sources, self.propagator.frequencies_hz)
 
     def noise_levels(self, rng: np.random.Generator, frames: int, count: int) -> np.ndarray:
-        """(frame, sensor, snapshot): the noise's amplitude, which a snap raises at all frequencies at once."""
+        """(frame, sensor, snapshot): the white noise's amplitude, which a snap raises at all frequencies."""
         snaps = rng.random((frames, len(self.gains), count)) < self.signal.impulsive_fraction
-        return np.where(snaps, np.float32(10 ** (self.signal.impulsive_db / 20)), np.float32(1))
+        levels = np.where(snaps, np.float32(10 ** (self.signal.impulsive_db / 20)), np.float32(1))
+        return levels if self.sensor_noise is None else levels * self.sensor_noise[:, None]
 
     def snapshots(
         self, fields: list[np.ndarray], count: int, rng: np.random.Generator, white: WhiteNoise = complex_normal
@@ -60,8 +79,10 @@ class Scenario:
         frames, frequencies, sensors = fields[0].shape
         values = white(rng, (frames, frequencies, sensors, count))
         amplitudes = [complex_normal(rng, (frames, frequencies, 1, count)) for _ in fields]
-        if self.signal.impulsive_fraction:
+        if self.signal.impulsive_fraction or self.sensor_noise is not None:
             values *= self.noise_levels(rng, frames, count)[:, None]
+        if self.ambient_root is not None:
+            values += self.ambient_root @ white(rng, values.shape)
         for field, amplitude in zip(fields, amplitudes):
             values += field[..., None] * amplitude
         return values

@@ -7,11 +7,11 @@ from hcaloc_py.config.schema import World
 from hcaloc_py.config.uncertainty import BOW, EOF, SLOPE, SWING, Uncertainty
 from hcaloc_py.observation import Observation
 from hcaloc_py.propagation.family import from_uniform
-from hcaloc_py.propagation.field import Propagator, Sources, at_snr
+from hcaloc_py.propagation.field import Propagator, Sources
 from hcaloc_py.propagation.geometry import Geometry
 from hcaloc_py.propagation.tabulate import solve_waveguide
 from hcaloc_py.simulation.render import Course, Renderer
-from hcaloc_py.simulation.scenario import Scenario
+from hcaloc_py.simulation.scenario import Scenario, at_levels
 from hcaloc_py.simulation.tracks import Draw, Track, generator
 
 
@@ -23,7 +23,7 @@ def true_ocean(world: World, track: Track) -> dict[str, float]:
     draws = dict(zip(names, from_uniform(names, rng.uniform(-1, 1, len(names))).tolist()))
     offsets = {name: draws[name] * width for name, width in world.half_widths().items()}
     if SLOPE in offsets:  # the seabed may not rise above the source
-        path = track.truth
+        path = np.vstack([each.truth for each in track.members])
         level_m = Geometry(world, offsets | {SLOPE: 0}).floors_m(path)[:, -1]
         offsets[SLOPE] = max(offsets[SLOPE], float(np.max((path[:, 2] - level_m) / path[:, 1])))
     return offsets
@@ -41,25 +41,26 @@ class Simulator:
         if self._solved is None or self._solved[0] != offsets:
             self._solved = offsets, Propagator.of(world, solve_waveguide(world, offsets), offsets)
         rng = generator(world, track.split, track.index, Draw.SENSORS)
-        return Scenario.drawn(world, self._solved[1], rng).with_stated_gains(world)
+        return Scenario.drawn(world, self._solved[1], rng).with_stated_gains(world).with_noise(world)
 
-    def _field(self, scenario: Scenario, track: Track, frames: np.ndarray) -> np.ndarray:
+    def _field(self, scenario: Scenario, track: Track, positions: np.ndarray, frames: np.ndarray) -> np.ndarray:
         if self.world.tracks.solver == "modes":
-            return scenario.field(Sources.at(track.at(frames)))
+            return scenario.field(Sources.at(positions))
         from hcaloc_py.simulation.sea import Sea
 
         world = self.world
         sea = Sea(world, true_ocean(world, track), generator(world, track.split, track.index, Draw.OCEAN))
-        return scenario.gains * sea.field(
-            track.at(frames), frames * world.signal.frame_s, scenario.propagator.offsets_m
-        )
+        return scenario.gains * sea.field(positions, frames * world.signal.frame_s, scenario.propagator.offsets_m)
 
     def observe(self, track: Track) -> Observation:
         signal, scenario = self.world.signal, self.scenario(track)
         span, count = (signal.snapshots, 1) if signal.sliding else (1, signal.snapshots)
         frames = np.arange(track.frames + span - 1) - (span - 1) / 2
-        field = at_snr(self._field(scenario, track, frames), signal.bin_snr)
-        values = scenario.snapshots([field], count, generator(self.world, track.split, track.index, Draw.NOISE))
+        fields = [
+            at_levels(self._field(scenario, track, each.at(frames), frames), signal.bin_snrs(each.source))
+            for each in track.members
+        ]
+        values = scenario.snapshots(fields, count, generator(self.world, track.split, track.index, Draw.NOISE))
         return Observation(values, count, signal.tones_hz, frames * signal.frame_s, signal.frame_s, span)
 
     def renderer(self, track: Track, rate_hz: int) -> Renderer:

@@ -1,12 +1,13 @@
 """Seeded source tracks and their true positions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
 import numpy as np
 
-from hcaloc_py.config.geometry import displaced, straight_line
+from hcaloc_py.config.geometry import displaced, straight_line, wrapped
 from hcaloc_py.config.schema import World
+from hcaloc_py.config.soundscape import TrackSource
 from hcaloc_py.errors import HcalocError
 from hcaloc_py.propagation.geometry import NO_WATER, TIDE, Geometry
 
@@ -23,9 +24,9 @@ class Draw(IntEnum):
     NOISE = 3
 
 
-def generator(world: World, group: str, index: int, draw: Draw) -> np.random.Generator:
+def generator(world: World, group: str, index: int, draw: Draw, *part: int) -> np.random.Generator:
     """A random stream that depends on nothing but the seed and what it is for, so not on the job count."""
-    return np.random.default_rng([world.seed, _SEED_GROUPS.index(group), index, draw])
+    return np.random.default_rng([world.seed, _SEED_GROUPS.index(group), index, draw, *part])
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,12 @@ class Track:
     step: np.ndarray  # per frame: a velocity if the track is straight, else the change of each coordinate
     straight: bool
     turn: float = 0  # radians a frame, clockwise, through the middle third of a track that is otherwise straight
+    source: TrackSource = TrackSource()  # noqa: RUF009 (it is frozen)
+    others: tuple["Track", ...] = ()  # the further sources that are heard with it
+
+    @property
+    def members(self) -> tuple["Track", ...]:
+        return (self, *self.others)
 
     @property
     def name(self) -> str:
@@ -63,8 +70,20 @@ class Track:
 
 
 def make_tracks(world: World, split: str) -> list[Track]:
-    make = _paper_track if world.tracks.kind == "paper" else _straight_track
-    return [make(world, split, index) for index in range(getattr(world.tracks, split))]
+    """Only test tracks have `tracks.sources`: a network learns from one source, with the signal's tones."""
+    first, *others = world.tracks.sources if split == "test" else [TrackSource()]
+    tracks = []
+    for index in range(getattr(world.tracks, split)):
+        if world.tracks.kind == "paper":
+            track = replace(_paper_track(world, split, index), source=first)
+        else:
+            track = _straight_track(world, split, index, first, generator(world, split, index, Draw.PATH))
+        company = (
+            _straight_track(world, split, index, source, generator(world, split, index, Draw.PATH, number), track)
+            for number, source in enumerate(others, 1)
+        )
+        tracks.append(replace(track, others=tuple(company)))
+    return tracks
 
 
 def _paper_track(world: World, split: str, index: int) -> Track:
@@ -83,19 +102,36 @@ def _paper_track(world: World, split: str, index: int) -> Track:
     return track
 
 
-def _straight_track(world: World, split: str, index: int) -> Track:
-    tracks, source, rng = world.tracks, world.source, generator(world, split, index, Draw.PATH)
+def _straight_track(
+    world: World, split: str, index: int, own: TrackSource, rng: np.random.Generator, first: Track | None = None
+) -> Track:
+    """`first` is the track's first source, from whose bearing a later one is placed."""
+    tracks, source = world.tracks, world.source
     dives = int((index + 1) * tracks.diving_fraction) > int(index * tracks.diving_fraction)
     speed, heading = rng.uniform(0, source.max_speed_m_s), rng.uniform(0, 2 * np.pi)
+    if first and own.crossing:  # straight across its bearing, and against the first
+        before, after = first.at(np.array([0, tracks.frames]))[:, 0]
+        speed, heading = source.max_speed_m_s, -np.copysign(np.pi / 2, wrapped(after - before))
     sink = dives * rng.uniform(-1, 1) * source.max_depth_rate_m_s
     step = np.array([speed * np.sin(heading), speed * np.cos(heading), sink]) * world.signal.frame_s
     turn = rng.choice([-1, 1]) * np.radians(tracks.turn_deg_s) * world.signal.frame_s if tracks.turn_deg_s else 0
-    low, high = source.limits
+    low, high = world.limits_of(own)
     geometry = Geometry(world, {TIDE: -world.uncertainty.water_depth_m})
     for _ in range(_SHORTENINGS):
         for start in rng.uniform(low, high, (200, 3)):
-            track = Track(split, index, tracks.frames, start, step, straight=True, turn=turn)
+            track = Track(split, index, tracks.frames, start, step, straight=True, turn=turn, source=own)
+            if first:
+                track = _beside(first, track, rng)
             if ((low <= track.truth) & (track.truth <= high)).all() and geometry.reachable(track.truth).all():
                 return track
         step = step * 0.8  # this track is too long for the limits on range or depth
-    raise HcalocError(f"source: {NO_WATER}")
+    raise HcalocError(f"{'tracks.sources' if first else 'source'}: {NO_WATER}")
+
+
+def _beside(first: Track, track: Track, rng: np.random.Generator) -> Track:
+    """Turned about the array, to be as far from the first source's bearing, midway, as its config says."""
+    least_deg, most_deg = (0, 0) if track.source.crossing else sorted(track.source.apart_deg)
+    apart_deg = rng.choice([-1, 1]) * rng.uniform(least_deg, most_deg)
+    middle = np.array([(track.frames - 1) / 2])
+    azimuth_deg = track.start[0] + first.at(middle)[0, 0] + apart_deg - track.at(middle)[0, 0]
+    return replace(track, start=np.array([azimuth_deg % 360, *track.start[1:]]))
