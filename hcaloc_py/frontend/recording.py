@@ -13,6 +13,7 @@ from hcaloc_py.cores import core_count, in_order
 from hcaloc_py.errors import HcalocError
 from hcaloc_py.formats.timeline import Run, Skip, Timeline, Unreadable, note_some
 from hcaloc_py.frontend.channels import Channels, clipped
+from hcaloc_py.frontend.taper import tukey
 from hcaloc_py.frontend.tones import ToneFollower
 from hcaloc_py.observation import Block, block_plan
 
@@ -20,6 +21,8 @@ _MAX_FRAME_BYTES = 4e9
 _FRAMES_BYTES = 2e8  # of the frames that are being transformed at once
 _FFT_BYTES = 2e6
 _LEVEL_BINS = 128
+# The share of a frame that is tapered. It costs 0.33 dB, and leaves a tone 86 dB down at 55 bins: 45 dB with no taper.
+_TAPERED = 0.2
 
 
 class SoundRecording:
@@ -55,6 +58,7 @@ class SoundRecording:
             raise HcalocError(
                 f"{timeline.name}: one frame is over {_MAX_FRAME_BYTES / 1e9:g} GB. Lower the sample rate."
             )
+        self.taper = tukey(self.length, _TAPERED)[:, None]
         self.follower = ToneFollower(site, self.fft_length / timeline.rate_hz, self.length // 2)
 
     def _windows(self, run: Run) -> int:
@@ -66,15 +70,16 @@ class SoundRecording:
         bins, columns = self.follower.bins, self.channels.columns
         band = np.linspace(bins.min(), bins.max(), _LEVEL_BINS).astype(int)
         wanted = np.concatenate([band, bins.ravel()])
-        if self.fft_length > self.length:  # with no padding, a DC offset stays in bin 0
-            frame -= frame.mean(axis=0)
+        clips = clipped(frame)[columns]
+        frame -= frame.mean(axis=0)
+        frame *= self.taper
         group = max(16, int(_FFT_BYTES / (4 * len(frame))))
         groups = (frame[:, start : start + group] for start in range(0, frame.shape[1], group))
         spectra = np.hstack([fft.rfft(part, self.fft_length, axis=0)[wanted] for part in groups])[
             :, columns
         ] / np.float32(len(frame))
         levels = np.median(abs(spectra[: len(band)]).astype(float), axis=0) ** 2
-        return spectra[len(band) :].reshape(*bins.shape, -1).swapaxes(1, 2), levels, clipped(frame)[columns]
+        return spectra[len(band) :].reshape(*bins.shape, -1).swapaxes(1, 2), levels, clips
 
     def blocks(self) -> Iterator[Block]:
         """No block spans a gap. A file that fails while it is read makes one more."""
