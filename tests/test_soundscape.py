@@ -5,14 +5,18 @@ import pytest
 from helpers import make_config
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.interpolate import CubicSpline
+from scipy.signal import hilbert
 from scipy.special import hankel2
 
 from hcaloc_py.config.geometry import wrapped
+from hcaloc_py.config.soundscape import Emission
 from hcaloc_py.inference.bound import bound
 from hcaloc_py.propagation import kraken
 from hcaloc_py.propagation.field import Propagator, Sources
 from hcaloc_py.propagation.tabulate import solve_waveguide
 from hcaloc_py.simulation.noise import ambient_covariance, noise_covariance
+from hcaloc_py.simulation.render import Course, Renderer
 from hcaloc_py.simulation.simulate import Simulator
 from hcaloc_py.simulation.tracks import make_tracks
 
@@ -107,3 +111,66 @@ def test_the_bound_in_coloured_noise_is_that_of_the_gaussian_formula():
         information += np.linalg.inv(np.linalg.inv(80 * np.einsum("pab,qba->pq", changes, changes).real)[:3, :3])
     found = bound(config, propagator, np.tile(place, (5, 1)), np.zeros(0))[2]
     assert found == pytest.approx(np.sqrt(np.linalg.inv(information).diagonal()), rel=0.02)
+
+
+def rendered(config, duration_s, speed_m_s=0, **emission):
+    """The renderer, and its sound at 500 Hz over the white noise, of a source that runs out from 12 km."""
+    source = Course.straight(40, 12, 20, speed_m_s, 40), Emission(**emission)
+    renderer = Renderer(config, [source], duration_s, 500, {}, 3)
+    return renderer, np.concatenate(list(renderer.chunks())) / renderer.noise_rms
+
+
+def through_the_modes(config, emitted, band_hz):
+    """(sample, sensor), to a factor: a sound at 500 Hz from 12 km, filtered by KRAKEN's modes and brought 8 s ahead."""
+    frequencies_hz, nodes_hz = np.fft.rfftfreq(len(emitted), 1 / 500), np.linspace(*band_hz, 7)
+    solved = [kraken.solve(config.ocean, hz, np.array([20, *config.array.depths_m(80)])) for hz in nodes_hz]
+    distances_m = abs(12_000 * np.exp(1j * np.radians(40)) - config.array.offsets_m @ [1j, 1])
+    inside = (band_hz[0] <= frequencies_hz) & (frequencies_hz <= band_hz[1])
+    response = np.zeros((len(frequencies_hz), 6), complex)
+    for mode in range(len(solved[0].wavenumbers)):
+        k = CubicSpline(nodes_hz, [each.wavenumbers[mode] for each in solved])(frequencies_hz[inside])[:, None]
+        shapes = CubicSpline(nodes_hz, [each.shapes[0, mode] * each.shapes[1:, mode] for each in solved])
+        response[inside] += shapes(frequencies_hz[inside]) * np.exp(-1j * k * distances_m) / np.sqrt(k)
+    response *= np.exp(2j * np.pi * 8 * frequencies_hz)[:, None]
+    return np.fft.irfft(np.fft.rfft(emitted)[:, None] * response, axis=0)
+
+
+def likeness(first, second):
+    first, second = (hilbert(each, axis=0)[2000:-2000].ravel() for each in (first, second))
+    return abs(np.vdot(first, second)) / np.linalg.norm(first) / np.linalg.norm(second)
+
+
+def test_sweeps_are_those_that_the_modes_pass_at_the_stated_level():
+    config = small(signal=TWO_TONES | {"snr_db": 60})
+    renderer, sound = rendered(config, 40, spectrum="sweeps", band_hz=[105, 125], call_s=2)
+    assert renderer.voices[0].calls_s == pytest.approx([10, 30])
+    since_s = np.arange(len(sound)) / 500 % 20 - 10
+    emitted = np.cos(2 * np.pi * (115 + 5 * since_s) * since_s) * (abs(since_s) < 0.95)
+    assert likeness(sound, through_the_modes(config, emitted, (95, 135))) > 0.99
+    in_a_bin = np.mean(sound**2) * (40 / 4) * config.signal.frame_s * 500 / 2
+    assert in_a_bin == pytest.approx(2e6, rel=0.03)
+
+
+def test_a_moving_sources_calls_arrive_as_its_range_grows():
+    renderer, sound = rendered(small(signal=TWO_TONES | {"snr_db": 60}), 100, 15, spectrum="sweeps", call_s=0.5)
+    power, calls_s = np.sum(sound**2 - 1, axis=1), renderer.voices[0].calls_s
+    assert np.diff(calls_s) == pytest.approx(20 / (1 - 15 / 1500))
+    assert power[abs(np.arange(len(sound))[:, None] / 500 - calls_s).min(axis=1) < 0.6].sum() > 0.98 * power.sum()
+
+
+def test_a_wandering_tone_is_one_that_the_modes_pass():
+    config = small(signal=TWO_TONES | {"snr_db": 60})
+    renderer, sound = rendered(config, 120, frequencies_hz=[115], wander_percent=1, wander_s=40)
+    times_s = np.arange(len(sound)) / 500
+    shifts = renderer.voices[0].waveform.shifts(times_s)[0]
+    emitted = np.cos(2 * np.pi * 115 * np.cumsum(1 + shifts) / 500)
+    assert np.std(shifts) == pytest.approx(0.01, rel=0.25)
+    assert likeness(sound, through_the_modes(config, emitted, (105, 125))) > 0.995
+
+
+def test_sound_has_the_noise_that_snapshots_have():
+    config = small(noise={"surface_db": 6, "shipping_db": 10, "shipping_azimuth_deg": [0, 30], "sensor_spread_db": 6})
+    sound = rendered(config, 1000, level_db=-80)[1]
+    bins = np.fft.rfft(sound.reshape(-1, 2500, 6), axis=1)[:, 620:631].reshape(-1, 6)
+    expected = noise_covariance(config, propagator_of(config))[1]
+    assert abs(bins.T @ bins.conj() / len(bins) / 2500 - expected).max() < 0.06 * abs(expected).max()

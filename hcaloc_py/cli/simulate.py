@@ -33,13 +33,21 @@ def score(track: Path, truth: Path, array_position: tuple[float, float] | None, 
 @click.option("--sample-rate-hz", type=click.IntRange(1, 10**6), help="Default: the config's.")
 @click.option("--snr-db", type=click.FloatRange(-80, 80), help="In the config's sense. Default: the config's.")
 @click.option("--broadband", is_flag=True, help="Noise over the whole band, of the same power as the tones.")
+@click.option(
+    "--source",
+    "sources",
+    multiple=True,
+    metavar="KEY=VALUE,...",
+    help="Once for each source, as 'azimuth_deg=200, level_db=10, spectrum=sweeps'. The options above are its "
+    "defaults. It also takes frequencies_hz, band_hz, wander_percent, wander_s, call_s and call_interval_s.",
+)
 @click.option("--unknown-ocean", is_flag=True, help="Draw the ocean from the config's uncertainty.")
 @click.option("--seed", type=click.IntRange(0), default=0)
 @click.option("--truth", type=new_file, help="Default: OUTPUT with the suffix .truth.csv.")
 @force_option
 @click.argument("output", type=new_file)
 def simulate(output: Path, config: Path, truth: Path | None, force: bool, **options: Any) -> None:
-    """Render a moving source to a multichannel WAV, and write its true track."""
+    """Render moving sources, in the config's noise, to a multichannel WAV, and write their true tracks."""
     from hcaloc_py.config.load import files_of
     from hcaloc_py.files import check_outputs
     from hcaloc_py.formats.outputs import SIMULATED_SOUND, SIMULATED_TRUTH

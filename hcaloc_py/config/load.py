@@ -11,6 +11,7 @@ from hcaloc_py.config.file_names import FILE_KEYS, mark_names, resolve_names
 from hcaloc_py.config.model_files import Document
 from hcaloc_py.config.named_files import read_named_files
 from hcaloc_py.config.schema import Config
+from hcaloc_py.config.section import Section
 from hcaloc_py.errors import HcalocError
 from hcaloc_py.formats.saga import shapes_beside
 
@@ -31,7 +32,7 @@ def read_config(path: Path) -> Config:
     try:
         read_named_files(document, path)
     except ValidationError as error:
-        raise _refusal(error, path) from error
+        raise refusal(error, path) from error
     config = validate(document, path)
     for name in config.conditions:
         if name == "test":
@@ -105,15 +106,17 @@ def validate(document: Document, origin: Path | str, prefix: str = "") -> Config
     try:
         return Config.model_validate(document)
     except ValidationError as error:
-        raise _refusal(error, origin, prefix) from error
+        raise refusal(error, origin, prefix) from error
 
 
-def _refusal(error: ValidationError, origin: Path | str, prefix: str = "") -> HcalocError:
-    problems = dict.fromkeys(f"{origin}: {prefix}{_explain(problem)}" for problem in error.errors()[:5])
+def refusal(
+    error: ValidationError, origin: Path | str, prefix: str = "", section: type[Section] = Config
+) -> HcalocError:
+    problems = dict.fromkeys(f"{origin}: {prefix}{_explain(problem, section)}" for problem in error.errors()[:5])
     return HcalocError("\n".join(problems))
 
 
-def _explain(problem: Any) -> str:
+def _explain(problem: Any, section: type[Section]) -> str:
     key = ".".join(map(str, problem["loc"]))
     if key == "paper.network.flip_signs":
         return (
@@ -121,8 +124,8 @@ def _explain(problem: Any) -> str:
             "which is another augmentation, or remove the line."
         )
     if problem["type"] == "extra_forbidden":
-        schema = Config.model_json_schema()
-        known = {name for section in (schema, *schema["$defs"].values()) for name in section["properties"]}
+        schema = section.model_json_schema()
+        known = {name for part in (schema, *schema.get("$defs", {}).values()) for name in part["properties"]}
         close = difflib.get_close_matches(str(problem["loc"][-1]), known - {problem["loc"][-1]}, 1)
         return f"{key}: unknown key. " + (f"Did you mean {close[0]}?" if close else "See docs/configuration.md.")
     if problem["type"] == "value_error":

@@ -44,6 +44,17 @@ class TrackSource(Emission):
     crossing: bool = False
 
 
+class Passage(Emission):
+    """A source of `hcaloc simulate`, on a straight course from where it is at the start."""
+
+    azimuth_deg: float = Field(ge=-360, le=360)
+    range_km: float = Field(ge=0, le=500)
+    depth_m: float = Field(ge=0, le=11000)
+    speed_m_s: float = Field(ge=0, le=30)
+    heading_deg: float = Field(ge=-360, le=360)
+    depth_rate_m_s: float = Field(ge=-2, le=2)
+
+
 class Noise(Section):
     """Levels are over the white noise, as a mean over the sensors, at the geometric centre of the signal's band."""
 

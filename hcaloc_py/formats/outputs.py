@@ -45,12 +45,13 @@ def _is_simulated_truth(path: Path) -> bool:
     """Besides its titles, it has a row a second from zero, and every number as `csv_text` writes it."""
     titles, *rows = _head(path).split(b"\n")
     number = rb"(\d+\.\d+|\d(\.\d+)?e-\d+),"
-    if titles != b"time_s,azimuth_deg,range_km,depth_m,lead_deg" or len(rows) < 3:
+    shape = re.fullmatch(rb"time_s,azimuth_deg,range_km,depth_m,lead_deg(,source)?", titles)
+    if not shape or len(rows) < 3:
         return False
-    if not all(re.fullmatch(4 * number + rb"[-+.e\d]+", row) for row in rows[:-1]):
+    if not all(re.fullmatch(4 * number + rb"[-+.e\d]+" + rb",\d" * bool(shape[1]), row) for row in rows[:-1]):
         return False
-    first_s, second_s = (float(row.partition(b",")[0]) for row in rows[:2])
-    return first_s == 0 < second_s <= 1
+    times_s = [float(row.partition(b",")[0]) for row in rows[:-1] if not shape[1] or row.endswith(b",1")]
+    return len(times_s) > 1 and times_s[0] == 0 < times_s[1] <= 1
 
 
 def _is_sensor_table(path: Path) -> bool:

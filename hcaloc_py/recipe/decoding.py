@@ -184,7 +184,7 @@ class _TrackDecoder:
             for name, system in systems.items():
                 start = time.perf_counter()
                 ((_, times_s, estimates),) = locate_recordings(system, open_recordings([path], system.site))
-                rows = _rows(track.name, times_s, renderer.course.heard(times_s), estimates)
+                rows = _rows(track.name, times_s, renderer.voices[0].course.heard(times_s), estimates)
                 yield name, rows, time.perf_counter() - start
 
 

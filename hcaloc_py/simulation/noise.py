@@ -1,5 +1,7 @@
 """Noise that is not white: from the surface, from distant ships, and of each sensor (docs/simulation.md)."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from hcaloc_py.config.schema import World
@@ -10,7 +12,7 @@ _SENSOR_STREAM = 1000  # beyond the groups of tracks
 _SURFACE_REACH_M = 500e3  # the farthest range that a config may have: it keeps the noise of a lossless sea finite
 _SHIP_RANGE_M, _SHIP_DEPTH_M = 50e3, 6
 _NEGLECTED_SHARE = 1e-4  # of the strongest mode's power
-_BEARING_STEP_RADIANS = 1  # of phase across the array
+_NODES_STEP = 32
 
 
 def sensor_levels(world: World) -> np.ndarray:
@@ -45,6 +47,15 @@ def surface_covariance(propagator: Propagator, index: int) -> np.ndarray:
     return covariance
 
 
+@lru_cache(maxsize=4)
+def _gauss_legendre(count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Nodes in (0, 1), and the roots of their weights."""
+    from scipy.special import roots_legendre
+
+    nodes, weights = roots_legendre(count)
+    return (nodes + 1) / 2, np.sqrt(weights, dtype=np.float32)
+
+
 def shipping_covariance(propagator: Propagator, index: int, sector_deg: tuple[float, float]) -> np.ndarray:
     """(sensor, sensor), to a factor, of many far ships, spread evenly over a sector. Their modes are uncorrelated."""
     k, excited, shapes = _modes(propagator, index, _SHIP_DEPTH_M)
@@ -53,11 +64,12 @@ def shipping_covariance(propagator: Propagator, index: int, sector_deg: tuple[fl
     first_deg, last_deg = sector_deg
     width_deg = (last_deg - first_deg) % 360 or 360 * (last_deg != first_deg)
     turn = k.real.max() * 2 * np.hypot(*propagator.offsets_m.T).max() * np.radians(width_deg)
-    count = int(turn / _BEARING_STEP_RADIANS) + 16
-    along_m = along_and_across(propagator.offsets_m, first_deg + width_deg * (np.arange(count) + 0.5) / count)[0]
+    # Gauss's rule needs a node for each four radians that the phase between two sensors turns through.
+    nodes, sizes = _gauss_legendre(_NODES_STEP * (int(turn / 4 / _NODES_STEP) + 2))
+    along_m = along_and_across(propagator.offsets_m, first_deg + width_deg * nodes)[0]
     covariance = np.zeros((shapes.shape[1],) * 2, complex)
     for mode in np.flatnonzero(weights * power(shapes) > _NEGLECTED_SHARE):
-        waves = phasor(k[mode].real * along_m.T)
+        waves = phasor(k[mode].real * along_m.T, sizes)
         covariance += weights[mode] * np.outer(shapes[mode], shapes[mode].conj()) * (waves @ hermitian(waves))
     return covariance
 

@@ -54,13 +54,14 @@ class Scenario:
         """As it is recorded. A network trains without them, since it hears sound that has been divided by them."""
         return replace(self, gains=self.gains * site.array.complex_gains)
 
-    def with_noise(self, world: World) -> "Scenario":
-        """With the world's noise beside the white, at the propagator's frequencies."""
-        levels = sensor_levels(world) if world.noise.sensor_spread_db else None
+    def with_sensor_noise(self, world: World) -> "Scenario":
+        return replace(self, sensor_noise=sensor_levels(world) if world.noise.sensor_spread_db else None)
+
+    def with_ambient_noise(self, world: World) -> "Scenario":
+        """At the propagator's frequencies."""
         if not world.noise.ambient:
-            return replace(self, sensor_noise=levels)
-        root = square_root(ambient_covariance(world, self.propagator))
-        return replace(self, sensor_noise=levels, ambient_root=self.gains[:, None] * root)
+            return self
+        return replace(self, ambient_root=self.gains[:, None] * square_root(ambient_covariance(world, self.propagator)))
 
     def field(self, sources: Sources) -> np.ndarray:
         """(path x point, frequency, sensor), as the sensors give it."""

@@ -41,7 +41,8 @@ class Simulator:
         if self._solved is None or self._solved[0] != offsets:
             self._solved = offsets, Propagator.of(world, solve_waveguide(world, offsets), offsets)
         rng = generator(world, track.split, track.index, Draw.SENSORS)
-        return Scenario.drawn(world, self._solved[1], rng).with_stated_gains(world).with_noise(world)
+        scenario = Scenario.drawn(world, self._solved[1], rng).with_stated_gains(world)
+        return scenario.with_sensor_noise(world).with_ambient_noise(world)
 
     def _field(self, scenario: Scenario, track: Track, positions: np.ndarray, frames: np.ndarray) -> np.ndarray:
         if self.world.tracks.solver == "modes":
@@ -66,7 +67,11 @@ class Simulator:
     def renderer(self, track: Track, rate_hz: int) -> Renderer:
         """Of a recording that has a window for each of the track's frames."""
         world, signal = self.world, self.world.signal
-        course = Course(lambda times_s: track.at(times_s / signal.frame_s - signal.snapshots / 2))
+
+        def course(own: Track) -> Course:
+            return Course(lambda times_s: own.at(times_s / signal.frame_s - signal.snapshots / 2))
+
+        sources = [(course(each), each.source) for each in track.members]
         duration_s = (track.frames + signal.snapshots - 0.5) * signal.frame_s
         seed = int(generator(world, track.split, track.index, Draw.NOISE).integers(2**32))
-        return Renderer(world, course, duration_s, rate_hz, False, true_ocean(world, track), seed)
+        return Renderer(world, sources, duration_s, rate_hz, true_ocean(world, track), seed)
