@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from hcaloc_py.cli.recordings import plugin_option
+
 if TYPE_CHECKING:
     from hcaloc_py.kaldi.jobs import Queue
     from hcaloc_py.recipe.experiment import Options
@@ -27,16 +29,19 @@ def run_options(command: Callable) -> Callable:
         click.option("--use-gpu", type=bool, default=False),
         click.option("--train-data", type=data_dir),
         click.option("--test-data", type=data_dir),
+        plugin_option,
     ):
         command = option(command)
     return command
 
 
-def _queue_and_options(nj: int, cmd: str, train_jobs: int | None, **others: Any) -> tuple["Queue", "Options"]:
+def _queue_and_options(
+    nj: int, cmd: str, train_jobs: int | None, plugin: tuple[str, ...], **others: Any
+) -> tuple["Queue", "Options"]:
     from hcaloc_py.kaldi.jobs import Queue
     from hcaloc_py.recipe.experiment import Options
 
-    queue = Queue(cmd, nj)
+    queue = Queue(cmd, nj, plugin)
     return queue, Options(train_jobs=train_jobs or (1 if queue.local else min(nj, _CLUSTER_TRAIN_JOBS)), **others)
 
 
@@ -80,7 +85,8 @@ def stage(number: int, config: Path, **options: Any) -> None:
 @click.option("--share", type=(int, int), default=(1, 1))
 @click.option("--threads", default=1)
 @click.option("--epoch", default=1)
-def job(kind: str, name: str, subject: str, share: tuple[int, int], threads: int, epoch: int) -> None:
+@plugin_option
+def job(kind: str, name: str, subject: str, share: tuple[int, int], threads: int, epoch: int, plugin: object) -> None:
     """Run one job of a stage."""
     if kind == "gpu":
         from hcaloc_py.kaldi.gpu import require_gpu

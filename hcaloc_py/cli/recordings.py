@@ -25,6 +25,19 @@ force_option = click.option(
 )
 
 
+def _plugins(context: click.Context, parameter: click.Parameter, names: tuple[str, ...]) -> tuple[str, ...]:
+    if not names:
+        return ()
+    from hcaloc_py.systems.plugins import load_plugin
+
+    return tuple(map(load_plugin, names))
+
+
+plugin_option = click.option(
+    "--plugin", multiple=True, callback=_plugins, metavar="FILE", help="A .py file or module with your own systems."
+)
+
+
 def _channel_list(context: click.Context, parameter: click.Parameter, text: str | None) -> list[int] | None:
     if text is None:
         return None
@@ -44,6 +57,7 @@ def model_options(command: Callable) -> Callable:
             click.option("--model", type=any_path, metavar="DIR", help="A model directory: exp/NAME/SYSTEM."),
             click.option("--config", type=any_path, metavar="FILE", help="A config, in the place of a model."),
             click.option("--system", metavar="NAME", help="With --config: focalized (the default), mfp or tracked."),
+            plugin_option,
             click.option(
                 "--channels",
                 callback=_channel_list,
@@ -69,7 +83,10 @@ def model_options(command: Callable) -> Callable:
     return command
 
 
-def open_model(model: Path | None, config: Path | None, system: str | None, **settings: Any) -> "Model":
+def open_model(
+    model: Path | None, config: Path | None, system: str | None, plugin: object = (), **settings: Any
+) -> "Model":
+    """A plugin has been loaded by its option."""
     from hcaloc_py import api
 
     if model and not config:
@@ -88,8 +105,10 @@ def open_model(model: Path | None, config: Path | None, system: str | None, **se
 def inputs_of(recording: tuple[Path, ...], options: dict[str, Any]) -> list[Path]:
     from hcaloc_py.config.load import files_of
     from hcaloc_py.frontend.inputs import files_read
+    from hcaloc_py.systems.plugins import plugin_file
 
-    return [*files_read(recording), *(options["model"].iterdir() if options["model"] else files_of(options["config"]))]
+    settings = options["model"].iterdir() if options["model"] else files_of(options["config"])
+    return [*files_read(recording), *settings, *filter(None, map(plugin_file, options["plugin"]))]
 
 
 def pop_reading(options: dict[str, Any]) -> dict[str, Any]:
@@ -98,10 +117,11 @@ def pop_reading(options: dict[str, Any]) -> dict[str, Any]:
 
 @click.command()
 @model_options
-@click.option("-o", "--output", type=new_file, help="Write the CSV here, and not to standard output.")
+@click.option("-o", "--output", type=new_file, help="Write the CSV here, not to standard output; or NetCDF, to a .nc.")
 @click.option("--plot", type=new_file, help="Draw the track to this .png, .pdf or .svg.")
 @click.option("--geojson", type=new_file, help="Write the track as GeoJSON. Needs the array's position.")
 @click.option("--ocean", is_flag=True, help="Add columns for the fitted ocean, and its errors.")
+@click.option("--keep-rejected", is_flag=True, help="Give positions on rows that are not ok too.")
 @click.argument("recording", nargs=-1, required=True, type=any_path)
 def locate(
     recording: tuple[Path, ...],
@@ -109,6 +129,7 @@ def locate(
     plot: Path | None,
     geojson: Path | None,
     ocean: bool,
+    keep_rejected: bool,
     force: bool,
     **options: Any,
 ) -> None:
@@ -121,20 +142,31 @@ def locate(
     from hcaloc_py.evaluation import track_table
     from hcaloc_py.evaluation.csv_text import csv_text
     from hcaloc_py.files import check_outputs, write_json, write_text
+    from hcaloc_py.formats.netcdf_tracks import NETCDF_TRACK, is_netcdf, write_netcdf
     from hcaloc_py.formats.outputs import GEOJSON, TRACK, TRACK_PLOT, TRACK_PLOT_MARK
 
     reading = pop_reading(options)
     model = open_model(**options)
-    check_outputs([(output, TRACK), (plot, TRACK_PLOT), (geojson, GEOJSON)], inputs_of(recording, options), force)
+    outputs = [
+        (output, NETCDF_TRACK if output and is_netcdf(output) else TRACK),
+        (plot, TRACK_PLOT),
+        (geojson, GEOJSON),
+    ]
+    check_outputs(outputs, inputs_of(recording, options), force)
     shape = model.config.array_shape
     if geojson and (shape.vertical or model.config.array.latitude_deg is None):
         cause = "a vertical array has no bearing. Leave it out" if shape.vertical else "give --array-position"
         raise HcalocError(f"--geojson needs the source's place on the map: {cause}.")
     try:
-        track, skipped = api.locate(model, recording, **reading, ocean=ocean, progress=True), None
+        track, skipped = (
+            api.locate(model, recording, **reading, ocean=ocean, keep_rejected=keep_rejected, progress=True),
+            None,
+        )
     except api.SkippedFiles as error:
         track, skipped = error.track, error
-    if output:
+    if output and is_netcdf(output):
+        write_netcdf(output, track, {"system": model.system, "input_files": "\n".join(map(str, recording))})
+    elif output:
         write_text(output, csv_text(track))
     else:
         click.echo(csv_text(track), nl=False)

@@ -1,13 +1,16 @@
 """What all figures share."""
 
+import io
 from pathlib import Path
 
 import numpy as np
+from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from hcaloc_py.files import replacing
 
 LABELS = ("azimuth (deg)", "range (km)", "depth (m)")
+_DPI = 110
 
 
 def panels(rows: int, columns: int, height: float = 3.4) -> tuple[Figure, np.ndarray]:
@@ -25,10 +28,22 @@ def plan_km(azimuth_deg: np.ndarray, range_km: np.ndarray) -> tuple[np.ndarray, 
     return range_km * np.sin(np.radians(azimuth_deg)), range_km * np.cos(np.radians(azimuth_deg))
 
 
-def save(figure: Figure, path: Path, mark: str = "hcaloc") -> None:
-    """`mark` goes in the image's metadata, by which a later run knows it for its own."""
-    options: dict = (
-        {"pil_kwargs": {"comment": mark}} if path.suffix.lower() == ".jpg" else {"metadata": {"Title": mark}}
-    )
-    with replacing(path) as scratch:
-        figure.savefig(scratch, format=path.suffix[1:].lower(), dpi=110, **options)
+def save(figure: Figure, path: Path, mark: str | None = None) -> None:
+    """`mark` goes in the image's metadata, by which a later run knows it for its own.
+
+    One with no mark is in an experiment's own folder, and is saved as PDF too.
+    """
+    for each in [path] if mark else [path, path.with_suffix(".pdf")]:
+        kind, title = each.suffix[1:].lower(), mark or each.stem
+        # With no date, a rerun gives the same bytes.
+        metadata = {"Title": title} | ({"CreationDate": None} if kind == "pdf" else {})
+        options: dict = {"pil_kwargs": {"comment": title}} if kind == "jpg" else {"metadata": metadata}
+        # Journals refuse Type 3 fonts. In a vector file, the resolution is only that of its colour maps.
+        with replacing(each) as scratch, rc_context({"pdf.fonttype": 42}):
+            figure.savefig(scratch, format=kind, dpi=300 if kind in ("pdf", "svg") else _DPI, **options)
+        figure.set_layout_engine("none")  # it has been laid out, which is half the work
+
+
+def png_of(figure: Figure) -> bytes:
+    figure.savefig(stream := io.BytesIO(), format="png", dpi=_DPI, pil_kwargs={"compress_level": 3})
+    return stream.getvalue()

@@ -44,14 +44,25 @@ def read_spectra(path: Path, tones_hz: np.ndarray) -> StoredSpectra:
     """What the file holds at these frequencies."""
     try:
         with _opened(path) as arrays:
-            found = {_KEYS[name.lower()]: arrays[name] for name in arrays if name.lower() in _KEYS}
-            return _spectra(path, found, tones_hz)
+            return _spectra(path, _known(arrays), tones_hz)
     except (FileNotFoundError, PermissionError):
         raise
     except (*_DAMAGE, zipfile.BadZipFile, zlib.error) as error:
         raise HcalocError(
             f"{path} is damaged, or is not a {path.suffix} of plain arrays ({error}). Save it again."
         ) from error
+
+
+def given_spectra(name: Path, arrays: Mapping[str, Any], tones_hz: np.ndarray) -> StoredSpectra:
+    """The same of arrays in memory, which messages call by this name."""
+    try:
+        return _spectra(name, {key: np.asarray(array) for key, array in _known(arrays).items()}, tones_hz)
+    except _DAMAGE as error:
+        raise HcalocError(f"{name} does not hold plain arrays ({error}). See docs/recordings.md.") from error
+
+
+def _known(arrays: Mapping[str, Any]) -> dict[str, Any]:
+    return {_KEYS[name.lower()]: arrays[name] for name in arrays if name.lower() in _KEYS}
 
 
 @contextmanager

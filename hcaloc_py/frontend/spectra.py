@@ -1,14 +1,16 @@
 """Spectra and covariance matrices that users already have, as blocks of snapshots."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from copy import copy
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from hcaloc_py.config.schema import Site
 from hcaloc_py.errors import HcalocError
 from hcaloc_py.formats.spectra import SUFFIXES as SUFFIXES
-from hcaloc_py.formats.spectra import read_spectra
+from hcaloc_py.formats.spectra import given_spectra, read_spectra
 from hcaloc_py.frontend.channels import Channels
 from hcaloc_py.observation import Block, Observation, block_plan, jumps
 
@@ -17,8 +19,10 @@ _LONGEST_STEP_M = 200  # frames between which a source can move farther are loca
 
 
 class SpectraRecording:
-    def __init__(self, path: Path, site: Site) -> None:
-        stored, self.path = read_spectra(path, site.signal.tones_hz), path
+    def __init__(self, path: Path, site: Site, arrays: Mapping[str, Any] | None = None) -> None:
+        """With `arrays`, the path is only what messages call them."""
+        tones_hz, self.path = site.signal.tones_hz, path
+        stored = read_spectra(path, tones_hz) if arrays is None else given_spectra(path, arrays, tones_hz)
         self.data, self.chosen, self.is_covariance = stored.values, stored.chosen, stored.is_covariance
         self.frequencies_hz = stored.frequencies_hz
         self.channels = Channels(site, self.data.shape[2], str(path))
@@ -35,6 +39,12 @@ class SpectraRecording:
         broken = far_apart | jumps(self.times_s, self.step_s)
         self.breaks = np.flatnonzero(broken) + 1
         self.step_s = site.signal.frame_s if broken.all() else float(steps[~broken].mean())
+
+    def excerpt(self, frames: slice) -> "SpectraRecording":
+        part = copy(self)
+        part.data, part.times_s = self.data[frames], self.times_s[frames]
+        part.breaks = self.breaks[(frames.start < self.breaks) & (self.breaks < frames.stop)] - frames.start
+        return part
 
     def _snapshot_count(self, site: Site) -> int:
         """The rank if that shows it, or else the config's."""

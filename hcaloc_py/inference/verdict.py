@@ -1,11 +1,13 @@
 """From a posterior to rows: a position, standard errors whose interval holds it, and a status (docs/methods.md)."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.special import ndtr, ndtri
 
 from hcaloc_py.config.geometry import SOUND_M_S, ArrayShape, per_metre
 from hcaloc_py.config.schema import Site
-from hcaloc_py.inference.chances import SIGNIFICANT
+from hcaloc_py.inference.chances import FALSE_ALARM, SIGNIFICANT
 from hcaloc_py.inference.estimates import Estimates, OceanFit, Status
 from hcaloc_py.inference.parameters import ACCELERATION, VELOCITY
 from hcaloc_py.inference.posterior import Posterior
@@ -29,8 +31,26 @@ _MANOEUVRE_SHARE = 0.15  # of the bend. With it, intervals hold on validation tr
 _BAND_DELAY_SHARE = 0.7
 
 
+class Check(NamedTuple):
+    """One of the tests that an `ok` row passes. inference/reasons.py puts each in words."""
+
+    name: str
+    status: Status  # of a row that fails it
+    value: np.ndarray  # (window,)
+    limit: float = 0
+
+    @property
+    def failed(self) -> np.ndarray:
+        return self.value > self.limit
+
+
 def judge(site: Site, posterior: Posterior, answer: np.ndarray | None = None) -> Estimates:
     """`answer` is a system's own (window, 3) positions, if they are not the posterior's."""
+    return checked(site, posterior, answer)[0]
+
+
+def checked(site: Site, posterior: Posterior, answer: np.ndarray | None = None) -> tuple[Estimates, list[Check]]:
+    """As `judge`, with its tests. The first that a row fails gives its status."""
     shape, found, parameters = site.array_shape, posterior.assessment, posterior.likelihood.parameters
     velocity = parameters.columns(VELOCITY)
     centre, errors = posterior.positions, posterior.errors(posterior.position)
@@ -48,32 +68,35 @@ def judge(site: Site, posterior: Posterior, answer: np.ndarray | None = None) ->
     past = np.maximum(low - centre[:, 1:], centre[:, 1:] - high)
     beyond = past > SIGNIFICANT * errors[:, 1:] + _AT_LIMIT * (high - low)
     least_speed = (abs(found.state[:, velocity[:2]]) - SIGNIFICANT * posterior.errors(velocity[:2])).clip(0)
-    too_fast = np.hypot(*least_speed.T) > _SPEED_MARGIN * site.top_speed_m_s
     certain = (found.misfit - SIGNIFICANT * found.misfit_sigma).clip(0)
-    # Where the model does not hold, another ocean may hold a better peak than any that was found.
-    ambiguous = (found.modal_error > 0) & (posterior.chance_of_sidelobe() > _CHANCE_RISK)
-    ambiguous |= elsewhere + posterior.chance_of_unseen_peak() > SIDELOBE_RISK
-    ambiguous |= posterior.chance_of_any_vector() > _CHANCE_RISK
-    ambiguous |= (errors[:, 1:] > _in_units(site, *_DISAGREEMENT)[1:]).any(axis=1)
-
+    widest = _in_units(site, *_DISAGREEMENT)
     geometry = posterior.likelihood.propagator.geometry
     floors_m = geometry.floors_m(centre.clip([-np.inf, 0, 0]))
     untabulated = abs(np.log(floors_m.clip(1e-3) / site.ocean.water_depth_m)).max(axis=1) > np.log(DEPTH_FACTOR)
 
-    verdicts = (
-        (Status.NO_SOURCE, ~posterior.detected | found.one_sided),
-        (Status.OVER_LAND, geometry.over_land(centre)),
-        (Status.OFF_CHART, geometry.uncharted(centre)),
-        (Status.POOR_FIT, certain / (certain + posterior.signal) > _POOR_SHARE),
-        (Status.AMBIGUOUS, ambiguous),
-        (Status.OUTSIDE_MODEL, beyond.any(axis=1) | too_fast | untabulated),
-        (Status.POOR_FIT, disagrees),
-    )
-    status = np.select([holds for _, holds in verdicts], [status for status, _ in verdicts], Status.OK)
+    checks = [
+        Check("noise", Status.NO_SOURCE, np.nan_to_num(found.chance_of_noise, nan=1), FALSE_ALARM),
+        Check("one_sided", Status.NO_SOURCE, found.one_sided),
+        Check("land", Status.OVER_LAND, geometry.over_land(centre)),
+        Check("chart", Status.OFF_CHART, geometry.uncharted(centre)),
+        Check("misfit", Status.POOR_FIT, certain / (certain + posterior.signal), _POOR_SHARE),
+        Check("sidelobes", Status.AMBIGUOUS, elsewhere + posterior.chance_of_unseen_peak(), SIDELOBE_RISK),
+        # Where the model does not hold, another ocean may hold a better peak than any that was found.
+        Check("other_ocean", Status.AMBIGUOUS, (found.modal_error > 0) * posterior.chance_of_sidelobe(), _CHANCE_RISK),
+        Check("any_vector", Status.AMBIGUOUS, posterior.chance_of_any_vector(), _CHANCE_RISK),
+        Check("range_error", Status.AMBIGUOUS, errors[:, 1], widest[1]),
+        Check("depth_error", Status.AMBIGUOUS, errors[:, 2], widest[2]),
+        Check("range", Status.OUTSIDE_MODEL, beyond[:, 0]),
+        Check("depth", Status.OUTSIDE_MODEL, beyond[:, 1]),
+        Check("speed", Status.OUTSIDE_MODEL, np.hypot(*least_speed.T), _SPEED_MARGIN * site.top_speed_m_s),
+        Check("water_depth", Status.OUTSIDE_MODEL, untabulated),
+        Check("answer", Status.POOR_FIT, disagrees),
+    ]
+    status = np.select([check.failed for check in checks], [check.status for check in checks], Status.OK)
     errors = covering_errors(apart, errors)
     fit = posterior.signal / (posterior.signal + found.misfit.clip(0))
     lasting = np.sqrt(errors**2 - passing.clip(0, errors**2))
-    return Estimates(positions, errors, lasting, fit, found.state[:, velocity[0]], status, _ocean(posterior))
+    return Estimates(positions, errors, lasting, fit, found.state[:, velocity[0]], status, _ocean(posterior)), checks
 
 
 def _ocean(posterior: Posterior) -> OceanFit | None:

@@ -21,6 +21,7 @@ _BLAS_SETTING = r"(OPENBLAS|MKL|NPY)_\w+=[\w,.-]+"
 class Queue:
     command: str  # $train_cmd
     jobs: int  # --nj
+    plugins: tuple[str, ...] = ()  # --plugin: modules, and files as URIs, in which a shell finds nothing to read
 
     @property
     def local(self) -> bool:
@@ -46,6 +47,8 @@ class Queue:
         # Queues do not pass the environment on, so what sets BLAS's threads and rounding travels in the command.
         blas = {name: value for name, value in os.environ.items() if re.fullmatch(_BLAS_SETTING, f"{name}={value}")}
         limits = [f"{name}={value}" for name, value in (blas | thread_limits(threads)).items()]
+        # A queue would put its number in the place of JOB.
+        arguments = [*arguments, *(f"--plugin={each.replace('JOB', '%4AOB')}" for each in self.plugins)]
         job = ["env", *limits, "hcaloc", "job", *arguments, "--share", "JOB", str(jobs), "--threads", str(threads)]
         command = [*shlex.split(self.command), *options, f"JOB=1:{jobs}", f"{log_stem}.JOB.log", *job]
         with tempfile.TemporaryFile("w+", errors="replace") as messages:

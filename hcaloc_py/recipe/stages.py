@@ -1,5 +1,6 @@
 """Run a stage of run.sh."""
 
+import re
 import signal
 import sys
 import time
@@ -28,10 +29,17 @@ _RUNNERS = (
     ("decoding", "decode"),
     ("reporting", "make_report"),
 )
+_OWN_FOLDERS = ("modes", "log", "decode", "figures", "replaced")  # of exp/NAME, beside the models
 
 
 def _open(config_path: Path, options: Options) -> Experiment:
     experiment = Experiment(experiment_name(config_path), load_config(config_path), options)
+    for system in experiment.config.systems:
+        if system in _OWN_FOLDERS or not re.fullmatch(r"[a-z][a-z0-9_-]{0,40}", system):
+            raise HcalocError(
+                f"{config_path}: systems: {system!r} cannot name a model's folder. Give the class a `name` of small "
+                f"letters, digits and _, other than {', '.join(_OWN_FOLDERS)}."
+            )
     require_owner(experiment, config_path)
     return experiment
 

@@ -19,7 +19,9 @@ from hcaloc_py.recipe import products
 from hcaloc_py.recipe.experiment import Experiment, Product, first_difference
 from hcaloc_py.recipe.extraction import feature_dirs
 from hcaloc_py.recipe.progress import progress
-from hcaloc_py.systems.model import MANIFEST, WAVEGUIDE_FILE, set_aside, write_manifest
+from hcaloc_py.systems.base import system_named
+from hcaloc_py.systems.learning import learn
+from hcaloc_py.systems.model import LEARNED_FILE, MANIFEST, WAVEGUIDE_FILE, save_learned, set_aside, write_manifest
 
 
 def network_of_data(experiment: Experiment, folder: Path) -> str:
@@ -96,19 +98,22 @@ def make_models(experiment: Experiment, queue: Queue) -> None:
             trainer = trainers[network.name]
             _train(experiment, network.name, trainer, queue)
             sources[FINAL_MODEL], curve = trainer.model(trainer.settings.epochs), trainer.curve()
-            _make_way(experiment, folder, sources[FINAL_MODEL])
+            _make_way(experiment, folder / FINAL_MODEL, sources[FINAL_MODEL])
+        if (system := system_named(folder.name)).learns():
+            save_learned(new := folder / "train" / LEARNED_FILE, learn(system, experiment.config))
+            _make_way(experiment, folder / LEARNED_FILE, new)
+            new.replace(folder / LEARNED_FILE)
         for name, source in sources.items():
             with replacing(folder / name) as scratch:
                 shutil.copyfile(source, scratch)
         product.commit(write_manifest(folder, folder.name, experiment.config, curve, _method(experiment, folder.name)))
 
 
-def _make_way(experiment: Experiment, folder: Path, network: Path) -> None:
-    """Set the model in `folder` aside, unless its network is this one."""
-    old = folder / FINAL_MODEL
-    if old.is_file() and not filecmp.cmp(old, network, shallow=False):
-        copy = set_aside(folder, experiment.exp / "replaced")
-        print(f"  the earlier {folder.name} model is kept in {copy.resolve()}", flush=True)
+def _make_way(experiment: Experiment, old: Path, new: Path) -> None:
+    """Set the model that holds the trained file `old` aside, unless the new one is the same."""
+    if old.is_file() and not filecmp.cmp(old, new, shallow=False):
+        copy = set_aside(old, experiment.exp / "replaced")
+        print(f"  the earlier {old.parent.name} model is kept in {copy.resolve()}", flush=True)
         old.unlink()  # or a run that stopped here would set it aside again, with the new waveguide
 
 

@@ -1,8 +1,9 @@
 """What every system is, and the registry of them."""
 
 import difflib
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from importlib.metadata import entry_points
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, TypeVar
 
@@ -18,6 +19,10 @@ from hcaloc_py.propagation.waveguide import Waveguide
 if TYPE_CHECKING:
     from hcaloc_py.systems.networks import Network
 
+ENTRY_POINTS = "hcaloc.systems"
+# From "train" or "valid" to each of its tracks: the snapshots, and the (window, 3) true positions.
+TrainingData = Callable[[str], Iterator[tuple[Observation, np.ndarray]]]
+
 
 @dataclass(frozen=True)
 class Model:
@@ -25,6 +30,7 @@ class Model:
     config: Config
     waveguide: Waveguide
     network: Path | None = None  # as nnet3 trained it
+    learned: Mapping[str, np.ndarray] = field(default_factory=dict)  # as `System.train` returned it
 
 
 class System:
@@ -44,6 +50,15 @@ class System:
     def same_estimates_as(cls, config: Config) -> str:
         """The system whose `estimate` gives what this one's does, so that the two can share that work."""
         return cls.name
+
+    @classmethod
+    def train(cls, config: Config, data: TrainingData) -> Mapping[str, np.ndarray]:
+        """For a system that learns by its own means: the arrays that its model is to hold as `learned`."""
+        return {}
+
+    @classmethod
+    def learns(cls) -> bool:
+        return any("train" in vars(parent) for parent in cls.__mro__ if parent is not System)
 
     def calibrated(self, observations: Iterable[Observation]) -> "System":
         """The system to locate with, once it has heard a recording. This one is left as it is."""
@@ -91,9 +106,19 @@ def register(system: _Registered) -> _Registered:
 
 
 def system_named(name: str) -> type[System]:
+    """One that is registered, or that an installed package offers by that name."""
+    for entry in () if name in SYSTEMS else entry_points(group=ENTRY_POINTS, name=name):
+        try:
+            offered = entry.load()
+        except (ImportError, AttributeError) as error:
+            raise HcalocError(f"the system {name} ({entry.value}) cannot be loaded: {error}. Reinstall it.") from error
+        if not (isinstance(offered, type) and issubclass(offered, System) and getattr(offered, "name", "") == name):
+            raise HcalocError(f"the entry point {name} must name a subclass of api.System whose `name` is {name}.")
+        register(offered)
     if name not in SYSTEMS:
         close = difflib.get_close_matches(name, SYSTEMS, 1)
         mend = f"Did you mean {close[0]}?" if close else f"The systems are {', '.join(SYSTEMS)}."
+        mend += " For one of your own, give --plugin FILE.py."
         raise HcalocError(f"there is no system named {name!r}. {mend}")
     return SYSTEMS[name]
 

@@ -4,6 +4,7 @@ import shutil
 import time
 import zipfile
 import zlib
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -16,11 +17,12 @@ from hcaloc_py.files import read_json, replacing, write_json
 from hcaloc_py.kaldi.network import FINAL_MODEL
 from hcaloc_py.propagation.polynomial import Polynomial
 from hcaloc_py.propagation.waveguide import Levels, Waveguide
-from hcaloc_py.systems.base import SYSTEMS, Model, system_named
+from hcaloc_py.systems.base import Model, system_named
 
 FORMAT_VERSION = 2
 MANIFEST = "model.json"
 WAVEGUIDE_FILE = "waveguide.npz"
+LEARNED_FILE = "learned.npz"
 
 _TABLES, _PLAIN = ("horizontal", "sources", "receivers"), ("depth_step_m", "field_error", "uneven")
 _MEND = "Copy the model directory again, or rerun stage 3."
@@ -61,7 +63,39 @@ def _checksum(path: Path) -> int:
 
 
 def _contents(system: str) -> list[str]:
-    return [WAVEGUIDE_FILE, *[FINAL_MODEL] * bool(system_named(system).network)]
+    chosen = system_named(system)
+    return [WAVEGUIDE_FILE, *[FINAL_MODEL] * bool(chosen.network), *[LEARNED_FILE] * chosen.learns()]
+
+
+def save_learned(path: Path, learned: Mapping[str, np.ndarray]) -> None:
+    """As np.savez does, which would take an array named `file` for its own argument."""
+    with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
+        for name, array in learned.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as stream:
+                np.save(stream, array, allow_pickle=False)
+
+
+def _load_learned(path: Path) -> dict[str, np.ndarray]:
+    try:
+        with np.load(path, allow_pickle=False) as file:
+            return dict(file)
+    except (ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
+        raise HcalocError(f"{path} is damaged, or holds more than plain arrays ({error}). {_MEND}") from error
+
+
+def save_model(model: Model, folder: Path) -> None:
+    if folder.is_file() or (folder.is_dir() and any(folder.iterdir())):
+        raise HcalocError(f"{folder} exists, and is not an empty folder. Choose another name, or delete it.")
+    contents = _contents(model.system)
+    if FINAL_MODEL in contents:
+        if not model.network:
+            raise HcalocError(f"a model directory of {model.system} holds a network, and this model has none.")
+        with replacing(folder / FINAL_MODEL) as scratch:
+            shutil.copyfile(model.network, scratch)
+    if LEARNED_FILE in contents:
+        save_learned(folder / LEARNED_FILE, model.learned)
+    save_waveguide(folder / WAVEGUIDE_FILE, model.waveguide)
+    write_manifest(folder, model.system, model.config, [], {})
 
 
 def write_manifest(folder: Path, system: str, config: Config, curve: list[dict], training: dict) -> list[Path]:
@@ -79,12 +113,11 @@ def write_manifest(folder: Path, system: str, config: Config, curve: list[dict],
     return [folder / name for name in (MANIFEST, *_contents(system))]
 
 
-def set_aside(folder: Path, parent: Path) -> Path:
-    """Copy a trained model into `parent`. The copy is named for its network, so a second try makes no second one."""
-    network = folder / FINAL_MODEL
-    trained = time.strftime("%Y-%m-%d-%H%M", time.localtime(network.stat().st_mtime))
-    copy = parent / f"{folder.name}-{trained}-{_checksum(network):08x}"
-    for name in (FINAL_MODEL, WAVEGUIDE_FILE, MANIFEST):
+def set_aside(trained: Path, parent: Path) -> Path:
+    """Copy the model of this trained file into `parent`, named for that file, so a second try makes no second copy."""
+    folder, date = trained.parent, time.strftime("%Y-%m-%d-%H%M", time.localtime(trained.stat().st_mtime))
+    copy = parent / f"{folder.name}-{date}-{_checksum(trained):08x}"
+    for name in (FINAL_MODEL, LEARNED_FILE, WAVEGUIDE_FILE, MANIFEST):
         if (folder / name).is_file():
             with replacing(copy / name) as scratch:
                 shutil.copyfile(folder / name, scratch)
@@ -103,8 +136,10 @@ def load_model(folder: Path) -> Model:
                 f"{FORMAT_VERSION}. Upgrade hcaloc."
             )
         system = manifest["system"]
-        if system not in SYSTEMS:
-            raise HcalocError(f"{path} is damaged, or is of a system that is not registered: {system!r}. {_MEND}")
+        try:
+            system_named(system)
+        except HcalocError as error:
+            raise HcalocError(f"{path} is damaged, or is of a system that is not registered: {error}") from error
         for name in _contents(system):
             if not (folder / name).is_file() or _checksum(folder / name) != manifest["crc32"][name]:
                 raise HcalocError(f"{folder / name} is missing, cut short or damaged. {_MEND}")
@@ -112,4 +147,5 @@ def load_model(folder: Path) -> Model:
     except (KeyError, IndexError, TypeError, ValueError) as error:
         raise HcalocError(f"{path} is damaged ({error!r}). {_MEND}") from error
     network = folder.resolve() / FINAL_MODEL if FINAL_MODEL in _contents(system) else None
-    return Model(system, config, load_waveguide(folder / WAVEGUIDE_FILE), network)
+    learned = _load_learned(folder / LEARNED_FILE) if LEARNED_FILE in _contents(system) else {}
+    return Model(system, config, load_waveguide(folder / WAVEGUIDE_FILE), network, learned)

@@ -26,6 +26,7 @@ Usage: run.sh [--config conf/NAME.toml] [--stage N] [--stop-stage N] [--nj N] [m
   --use-gpu yes    train on NVIDIA GPUs
   --train-data DIR train on this data directory, such as a subset of data/NAME/train
   --test-data DIR  score only the tracks of this subset of data/NAME/test
+  --plugin FILE    a Python file, or a module, with systems of your own; may be repeated
 
 Stages:
   0  modes      KRAKEN modes of the ocean, and .env files for the Acoustics Toolbox
@@ -52,6 +53,7 @@ stop_stage=5
 nj=$(($(nproc) < 16 ? $(nproc) : 16))
 training=()
 scoring=()
+plugins=()
 
 # A relative path is from the current folder if it is there, and otherwise from the recipe's.
 located() { if [[ $1 == /* ]]; then echo "$1"; elif [[ -e $1 ]]; then echo "$PWD/$1"; else echo "$recipe/$1"; fi; }
@@ -67,6 +69,7 @@ while (($#)); do
     --trainer | --train-jobs | --use-gpu) training+=("$1" "${2-}") ;;
     --train-data) training+=("$1" "$(located "${2-}")") ;;
     --test-data) scoring=("$1" "$(located "${2-}")") ;;
+    --plugin) if [[ ${2-} == *.py ]]; then plugins+=("$1" "$(located "$2")"); else plugins+=("$1" "${2-}"); fi ;;
     *) fail "unknown option '$1'." ;;
   esac
   shift 2 || fail "$1 needs a value."
@@ -80,13 +83,13 @@ cd "$recipe"
 . ./path.sh
 . ./cmd.sh
 
-jobs=(--nj "$nj" --cmd "$train_cmd")
+jobs=(--nj "$nj" --cmd "$train_cmd" "${plugins[@]}")
 runs() { ((stage <= $1 && $1 <= stop_stage)); }
 hcaloc check "$config" "$stage" "$stop_stage" "${jobs[@]}" "${training[@]}" "${scoring[@]}"
 
 if runs 0; then local/make_modes.sh "$config" "${jobs[@]}"; fi
-if runs 1; then local/make_tracks.sh "$config"; fi
+if runs 1; then local/make_tracks.sh "$config" "${plugins[@]}"; fi
 if runs 2; then local/make_features.sh "$config" "${jobs[@]}"; fi
 if runs 3; then local/train.sh "$config" "${jobs[@]}" "${training[@]}"; fi
 if runs 4; then local/decode.sh "$config" "${jobs[@]}"; fi
-if runs 5; then local/report.sh "$config" "${scoring[@]}"; fi
+if runs 5; then local/report.sh "$config" "${scoring[@]}" "${plugins[@]}"; fi

@@ -1,0 +1,43 @@
+"""The Python API, which the commands call. docs/python.md describes it."""
+
+from hcaloc_py.api.acoustics import bound, modes, replicas, transmission_loss
+from hcaloc_py.api.data import covariances, dataset, simulate
+from hcaloc_py.api.given import load_config
+from hcaloc_py.api.models import configured, load_model, load_plugin, model_from_config, save_model, train
+from hcaloc_py.api.recordings import SkippedFiles, calibrate, locate, score
+from hcaloc_py.config.schema import Config
+from hcaloc_py.errors import HcalocError
+from hcaloc_py.inference.estimates import Estimates
+from hcaloc_py.observation import Observation
+from hcaloc_py.recipe.calibrating import Calibration
+from hcaloc_py.systems.base import Model, System, TrainingData, register
+
+__all__ = [
+    "Calibration",
+    "Config",
+    "Estimates",
+    "HcalocError",
+    "Model",
+    "Observation",
+    "SkippedFiles",
+    "System",
+    "TrainingData",
+    "bound",
+    "calibrate",
+    "configured",
+    "covariances",
+    "dataset",
+    "load_config",
+    "load_model",
+    "load_plugin",
+    "locate",
+    "model_from_config",
+    "modes",
+    "register",
+    "replicas",
+    "save_model",
+    "score",
+    "simulate",
+    "train",
+    "transmission_loss",
+]
