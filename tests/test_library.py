@@ -23,7 +23,8 @@ SITE = {
     "tracks": {"train": 3, "valid": 1, "test": 2, "frames": 6},
 }
 SITE["signal"] |= {"snr_db": 15, "snr_over": "bin"}
-TRUTH = {"time_s": [0, 20], "azimuth_deg": 70, "range_km": 3.0, "depth_m": 20}
+PLACE = {"azimuth_deg": 70, "range_km": 3.0, "depth_m": 20}
+TRUTH = {"time_s": [0, 20], **PLACE}
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +68,7 @@ def test_sound_and_truth_in_memory_give_what_their_files_do(model, sound, tmp_pa
         (lambda model, sound: api.replicas(model, 0, np.ones((10**5, 1)), np.ones(10**5)), "too many"),
         (lambda model, sound: api.replicas(model, 0, 3, 20, ocean={"water_depth_m": 1}), "half-width"),
         (lambda model, sound: api.modes(model, 1e5), "wavelengths"),
-        (lambda model, sound: api.simulate(model, 0, 3, 20, duration_s=1e9), "samples"),
+        (lambda model, sound: api.simulate(model, **PLACE, duration_s=1e9), "samples"),
         (lambda model, sound: api.dataset(model, "dev"), "train, valid, test"),
     ],
 )
@@ -126,7 +127,7 @@ def test_a_set_is_streamed_in_the_form_that_locate_takes(model):
 
 
 def test_rejected_rows_keep_their_positions_only_if_asked(model):
-    sound, truth = api.simulate(model, 70, 4.6, 20, duration_s=16)
+    sound, truth = api.simulate(model, **PLACE | {"range_km": 4.6}, duration_s=16)
     plain, kept = (api.locate(model, sound, sample_rate_hz=500, keep_rejected=each) for each in (False, True))
     assert list(plain) == list(kept) and set(plain["status"]) == set(kept["status"]) == {"outside_model"}
     assert np.isnan(plain["range_km"]).all() and np.isfinite(kept["latitude_deg"]).all()

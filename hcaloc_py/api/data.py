@@ -5,10 +5,12 @@ from itertools import starmap
 from typing import Any
 
 import numpy as np
+from pydantic import ValidationError
 
 from hcaloc_py.api.acoustics import checked_offsets
 from hcaloc_py.api.given import AnyConfig, load_config
-from hcaloc_py.config.load import merged, under_condition, validate
+from hcaloc_py.config.load import merged, refusal, under_condition, validate
+from hcaloc_py.config.soundscape import Emission, Passage
 from hcaloc_py.errors import HcalocError
 from hcaloc_py.evaluation.truth import Columns
 from hcaloc_py.numerics import hermitian
@@ -50,34 +52,32 @@ def dataset(
 
 def simulate(
     config: AnyConfig,
-    azimuth_deg: float,
-    range_km: float,
-    depth_m: float,
     *,
-    speed_m_s: float = 0,
-    heading_deg: float = 0,
-    depth_rate_m_s: float = 0,
     duration_s: float = 180,
     sample_rate_hz: int | None = None,
     snr_db: float | None = None,
-    broadband: bool = False,
     ocean: Mapping[str, float] | None = None,
     seed: int = 0,
+    **source: Any,
 ) -> tuple[np.ndarray, Columns]:
-    """(sample, sensor) sound from a source that starts at this position and goes straight, and its truth."""
+    """(sample, sensor) sound, and its truth. `source` has the keys of `hcaloc simulate --source`."""
     from hcaloc_py.simulation.render import Course, Renderer
 
-    site, motion = load_config(config), (azimuth_deg, range_km, depth_m, speed_m_s, heading_deg, depth_rate_m_s)
+    site = load_config(config)
     if snr_db is not None:
         site = validate(merged(site.model_dump(), {"signal": {"snr_db": snr_db}}), "an option")
+    try:
+        passage = Passage.model_validate({"speed_m_s": 0, "heading_deg": 0, "depth_rate_m_s": 0} | source)
+    except ValidationError as error:
+        raise refusal(error, "the source", section=Passage) from error
     rate_hz = round(site.signal.sample_rate_hz if sample_rate_hz is None else sample_rate_hz)
-    if not (np.isfinite(motion).all() and seed >= 0 and 1 <= duration_s * rate_hz <= _MOST_SAMPLES / site.array.count):
+    if not (seed >= 0 and rate_hz > 0 and 1 <= duration_s * rate_hz <= _MOST_SAMPLES / site.array.count):
         raise HcalocError(
-            f"give a course of numbers, a seed of 0 or more, and from 1 to {_MOST_SAMPLES // site.array.count:,} "
-            "samples. `hcaloc simulate` writes a longer recording to a file."
+            f"give a seed of 0 or more, and from 1 to {_MOST_SAMPLES // site.array.count:,} samples. "
+            "`hcaloc simulate` writes a longer recording to a file."
         )
-    course = Course.straight(*motion)
-    renderer = Renderer(site, course, duration_s, rate_hz, broadband, checked_offsets(site, ocean), seed)
+    course = Course.straight(**passage.model_dump(exclude=set(Emission.model_fields)))
+    renderer = Renderer(site, [(course, passage)], duration_s, rate_hz, checked_offsets(site, ocean), seed)
     sound, done = np.empty((renderer.samples, site.array.count), np.float32), 0
     for chunk in renderer.chunks():
         sound[done : done + len(chunk)] = chunk
