@@ -81,6 +81,18 @@ def takes_of(stamped: list[Stamped], channels_needed: int, mapped: bool) -> list
     return _alike([_take([each]) for each in in_time], channels_needed)
 
 
+def channel_count(stamped: list[Stamped]) -> int:
+    """Mono files lie side by side if they start together, or with no times, if they are of one length."""
+    good = [(file, stamp) for file, stamp in stamped if not file.fault]
+    if (widest := max((file.channels for file, _ in good), default=1)) > 1 or not good:
+        return widest
+    starts_s = np.sort([stamp.time.timestamp() for _, stamp in stamped if stamp])
+    lengths_s = [file.duration_s for file, _ in good]
+    # Files that start before another is half over cannot follow it.
+    at_once = np.searchsorted(starts_s, starts_s + min(lengths_s) / 2) - np.arange(len(starts_s))
+    return int(at_once.max()) if len(starts_s) else len(stamped) if np.ptp(lengths_s) <= 1 else 1
+
+
 def _seconds(stamped: Stamped) -> float:
     return stamped[1].time.timestamp() if stamped[1] else np.inf
 

@@ -2,10 +2,11 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -14,8 +15,8 @@ from hcaloc_py.cores import core_count, in_order
 from hcaloc_py.errors import HcalocError
 from hcaloc_py.formats.audio import SoundFile, open_sound
 from hcaloc_py.formats.stamps import stamps_of
-from hcaloc_py.formats.takes import Stamped, takes_of
-from hcaloc_py.formats.timeline import Skip, lay_out
+from hcaloc_py.formats.takes import Stamped, channel_count, takes_of
+from hcaloc_py.formats.timeline import Skip, Timeline, lay_out
 from hcaloc_py.formats.times import parse_time
 from hcaloc_py.frontend import spectra
 from hcaloc_py.frontend.recording import SoundRecording
@@ -23,6 +24,8 @@ from hcaloc_py.kaldi.archives import read_pairs
 from hcaloc_py.observation import Block, jumps
 
 _log = logging.getLogger(__name__)
+
+Opened = TypeVar("Opened")
 
 
 @dataclass(frozen=True)
@@ -93,6 +96,17 @@ def open_recordings(
     `skip` is told of each bad file among good ones, now or when it is read.
     """
     reading = reading or Reading()
+    if holds_spectra(paths):
+        return {"": Recording(spectra.SpectraRecording(paths[0], site), reading.start_time)}
+
+    def recording(timeline: Timeline, start: datetime | None) -> Recording:
+        return Recording(SoundRecording(timeline, site, skip), start)
+
+    return open_sounds(paths, site, site.array.count, reading, skip, recording)
+
+
+def holds_spectra(paths: Sequence[Path]) -> bool:
+    """Or else sound. Files that make no recording of either kind are refused."""
     if not paths:
         raise HcalocError("no recording was given.")
     for path in paths:
@@ -103,23 +117,32 @@ def open_recordings(
     apart = [path for path in paths if path.suffix.lower() in (".scp", *spectra.SUFFIXES)]
     if apart and len(paths) > 1:
         raise HcalocError(f"{apart[0]} cannot be joined to other files. Give it alone.")
-    if apart and paths[0].suffix.lower() != ".scp":
-        return {"": Recording(spectra.SpectraRecording(paths[0], site), reading.start_time)}
+    return paths[0].suffix.lower() in spectra.SUFFIXES
 
-    listed = read_wav_scp(paths[0]) if apart else {}
+
+def open_sounds(
+    paths: Sequence[Path],
+    site: Site,
+    sensors: int | None,
+    reading: Reading,
+    skip: Skip,
+    opened: Callable[[Timeline, datetime | None], Opened],
+) -> dict[str, Opened]:
+    """What `opened` makes of each recording's timeline and start. With no count of `sensors`, the files give it."""
+    listed = read_wav_scp(paths[0]) if paths[0].suffix.lower() == ".scp" else {}
     files, start = _sound_files(list(listed.values()) or paths, site, reading), reading.start_time
     stamped = list(zip(files, stamps_of(files, reading.time_pattern, start.year if start else None)))
     # --start sets the first file's clock right, and so those of the others.
     first = min((stamp.time for _, stamp in stamped if stamp), default=None)
-    needed = max(site.recording.channels or [site.array.count])
+    needed = max(site.recording.channels or [sensors or channel_count(stamped)])
 
-    def recording(own: list[Stamped]) -> Recording:
+    def recording(own: list[Stamped]) -> Opened:
         timeline = lay_out(takes_of(own, needed, site.recording.channels is not None), skip)
         if start and first and timeline.origin:
-            return Recording(SoundRecording(timeline, site, skip), start + (timeline.origin - first))
+            return opened(timeline, start + (timeline.origin - first))
         if timeline.origin and not timeline.dated:
             _log.warning("%s: its time lacks a sure year or day. Give --start or --time-pattern", timeline.name)
-        return Recording(SoundRecording(timeline, site, skip), start or (timeline.origin if timeline.dated else None))
+        return opened(timeline, start or (timeline.origin if timeline.dated else None))
 
     if not listed or (len(files) >= needed and max(file.channels for file in files) == 1):
         twice, count = Counter(file.path.resolve() for file in files).most_common(1)[0]
