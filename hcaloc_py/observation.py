@@ -1,15 +1,27 @@
 """The one type in which simulated and recorded data reach features and estimators."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
+
+from hcaloc_py.whitening import Whitener
 
 CONTEXT = 2  # estimates use this many further frames on each side: five frames in all
 
 _BLOCK_BYTES = 4e7
 _BLOCK_ESTIMATES = 180
+
+
+class Surroundings(NamedTuple):
+    """The FFT bins round each frequency of a sound, in which another source's tones may lie."""
+
+    bins: np.ndarray  # (frame, frequency, sensor, bin)
+    reach_hz: float
+    # An observation's snapshots, taken anew where the tones of a filtered copy of its bins lie.
+    follow: Callable[["Observation", np.ndarray], "Observation"]
 
 
 @dataclass(frozen=True)
@@ -29,6 +41,10 @@ class Observation:
     dead: tuple[int, ...] = ()  # sensors that are left out; their values are zero
     shifts: np.ndarray | None = None  # (frame,): where tones were followed, their relative change of frequency
     broadband: bool = False  # the snapshots are neighbouring bins of a continuous spectrum
+    detunings: np.ndarray | None = None  # (frame, frequency): how far each tone is off, relatively, beyond that shift
+    as_received: bool = False  # the source's own frequencies are not known, so the field gives its range of earlier
+    surroundings: Surroundings | None = None
+    whitener: Whitener | None = None  # that the values have been through, and so replicas must
 
     @property
     def estimates(self) -> int:
@@ -42,12 +58,30 @@ class Observation:
     def live(self) -> np.ndarray:
         return ~np.isin(np.arange(self.values.shape[2]), self.dead)
 
+    @property
+    def dimensions(self) -> np.ndarray:
+        """(frame, frequency): those that the noise has left."""
+        return np.full(self.values.shape[:2], self.live.sum()) - (self.whitener.ranks if self.whitener else 0)
+
+    def offsets(self, frames: slice = slice(None)) -> np.ndarray:
+        """(frame, frequency): how far each tone is received off its frequency, relatively."""
+        offsets = np.zeros(self.values[frames].shape[:2]) + (0 if self.shifts is None else self.shifts[frames, None])
+        return offsets if self.detunings is None else offsets + self.detunings[frames]
+
+    def of_frames(self, frames: slice | np.ndarray) -> "Observation":
+        near, whitener = self.surroundings, self.whitener
+        each: dict = {name: getattr(self, name) for name in ("values", "times_s", "shifts", "detunings")}
+        each = {name: part[frames] for name, part in each.items() if part is not None}
+        surroundings = near._replace(bins=near.bins[frames]) if near else None
+        return replace(self, **each, surroundings=surroundings, whitener=whitener.select(frames) if whitener else None)
+
+    def frames_around(self, rows: range) -> slice:
+        return slice(max(0, rows.start - CONTEXT), rows.stop + self.span - 1 + CONTEXT)
+
     def around(self, rows: range) -> tuple["Observation", slice]:
         """Just the frames that these estimates need, and where among its estimates they then are."""
-        frames = slice(max(0, rows.start - CONTEXT), rows.stop + self.span - 1 + CONTEXT)
-        shifts = None if self.shifts is None else self.shifts[frames]
-        part = replace(self, values=self.values[frames], times_s=self.times_s[frames], shifts=shifts)
-        return part, slice(rows.start - frames.start, rows.stop - frames.start)
+        frames = self.frames_around(rows)
+        return self.of_frames(frames), slice(rows.start - frames.start, rows.stop - frames.start)
 
     def first_window(self) -> "Observation":
         return self.around(range(1))[0]

@@ -67,6 +67,12 @@ class ArrayFit:
         if not self.faults.swapped and (self.gains == 1).all():
             return observation
         order = self.faults.order(len(self.gains))
-        values = np.take(observation.values, order, axis=2)
-        values *= 1 / self.gains[:, None]
-        return replace(observation, values=values, dead=tuple(np.flatnonzero(~observation.live[order]).tolist()))
+
+        def unscaled(values: np.ndarray) -> np.ndarray:
+            values = np.take(values, order, axis=2)
+            values *= 1 / self.gains[:, None]
+            return values
+
+        near, dead = observation.surroundings, tuple(np.flatnonzero(~observation.live[order]).tolist())
+        surroundings = near._replace(bins=unscaled(near.bins)) if near else None
+        return replace(observation, values=unscaled(observation.values), dead=dead, surroundings=surroundings)

@@ -106,11 +106,11 @@ def _loudest(scan: BearingScan, observation: Observation, count: int) -> Frames:
     """One frame from each of `count` stretches."""
     levels = power(observation.values.reshape(len(observation.values), -1))
     rows = np.array([each[levels[each].argmax()] for each in np.array_split(np.arange(len(levels)), count)])
-    shifts = np.zeros(count) if observation.shifts is None else observation.shifts[rows]
-    return Frames.scanned(scan, _source_vectors(observation.values[rows]) * observation.live, shifts)
+    shifts = np.median(observation.offsets()[rows], axis=1)
+    return Frames.scanned(scan, source_vectors(observation.values[rows]) * observation.live, shifts)
 
 
-def _source_vectors(values: np.ndarray) -> np.ndarray:
+def source_vectors(values: np.ndarray) -> np.ndarray:
     """Each frame and frequency's first eigenvector, with the sensors' noise made equal, lest it lean to the loud."""
     if values.shape[3] == 1:
         return _unit(values[..., 0])

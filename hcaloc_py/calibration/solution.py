@@ -8,7 +8,7 @@ from hcaloc_py.calibration.array_fit import stated_spreads
 from hcaloc_py.calibration.frames import Frames
 from hcaloc_py.calibration.paths import Paths, Unknowns, unknowns_spreads
 from hcaloc_py.calibration.scoring import scores
-from hcaloc_py.calibration.span import ModalSpan, mean_wavenumbers
+from hcaloc_py.calibration.span import ModalSpan
 from hcaloc_py.config.schema import Site
 from hcaloc_py.frontend.steering import Steering
 from hcaloc_py.inference.chances import FALSE_ALARM
@@ -30,7 +30,7 @@ class Solution:
 
     def __init__(self, site: Site, steering: Steering, frames: Frames, errors: np.ndarray | None = None) -> None:
         self.site, self.steering, self.frames = site, steering, frames
-        self.wavenumbers, self.spreads = mean_wavenumbers(steering), stated_spreads(site)
+        self.wavenumbers, self.spreads = steering.mean_wavenumbers, stated_spreads(site)
         self.errors = np.zeros((4, site.array.count)) if errors is None else errors
         self.unknowns, self.alike = Unknowns.of(frames), frames.alike()
         self._factor = np.eye(len(self._free))  # Cholesky's, of the precision of the free errors over their spreads

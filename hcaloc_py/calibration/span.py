@@ -8,16 +8,12 @@ from scipy.special import logsumexp
 
 from hcaloc_py.frontend.steering import Steering
 from hcaloc_py.numerics import TINY, hermitian, power
+from hcaloc_py.whitening import principal_beams
 
 _NEGLECTED_SHARE = 1e-6  # of the power, in one principal direction: single precision holds little more
 # The array SNRs that a vector may have. Half of the prior is on none, since a source need not sound every tone.
 _SNRS = np.concatenate([[0], np.geomspace(1, 1e5, 15)]).astype(np.float32)
 _LOG_PRIOR = np.log(np.where(_SNRS > 0, 0.5 / (len(_SNRS) - 1), 0.5))
-
-
-def mean_wavenumbers(steering: Steering) -> np.ndarray:
-    """(frequency,)"""
-    return np.average(steering.wavenumbers, axis=1, weights=steering.mode_powers).astype(np.float32)
 
 
 class Split(NamedTuple):
@@ -39,6 +35,14 @@ class ModalSpan:
     beams: np.ndarray  # (frame, frequency, direction, sensor): orthonormal, or zero for padding
     shares: np.ndarray  # (frame, frequency, direction): of the signal's power
     live: np.ndarray  # (frame, sensor)
+    nulled: np.ndarray | int = 0  # (frame, frequency): dimensions that the vectors lack
+
+    @classmethod
+    def of_beams(cls, beams: np.ndarray, live: np.ndarray, nulled: np.ndarray | int) -> "ModalSpan":
+        """From (frame, frequency, beam, sensor), each with its power, and the (sensor,) that are live."""
+        powers, directions = principal_beams(beams)
+        shares = (powers.clip(0) / (powers.sum(axis=2, keepdims=True) + TINY)).astype(np.float32)
+        return cls(directions, shares * (shares > _NEGLECTED_SHARE), np.tile(live, (len(beams), 1)), nulled)
 
     @classmethod
     def at(cls, steering: Steering, azimuth_deg: np.ndarray, range_km: np.ndarray, live: np.ndarray) -> "ModalSpan":
@@ -64,7 +68,7 @@ class ModalSpan:
 
     def split(self, vectors: np.ndarray) -> Split:
         """Of (frame, frequency, sensor) vectors."""
-        sensors = self.live.sum(axis=1, dtype=np.float32)[:, None, None]
+        sensors = (self.live.sum(axis=1)[:, None] - self.nulled).astype(np.float32)[..., None]
         coordinates, total = np.matvec(self.beams, vectors), power(vectors)[..., None] + TINY
         snrs = _SNRS[:, None] * self.shares[:, :, None]
         held = np.matvec(snrs / (1 + snrs), abs(coordinates) ** 2) / total

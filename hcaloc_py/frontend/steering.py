@@ -19,10 +19,11 @@ _ZONE_PHASE = 2.0  # radians of wavefront curvature, at the array's edge, from o
 class Steering:
     """All in the nominal ocean. `radius_m` is zero for a vertical array, which has no bearing."""
 
-    def __init__(self, site: Site, waveguide: Waveguide) -> None:
+    def __init__(self, site: Site, waveguide: Waveguide, neglected_power: float | None = None) -> None:
         self.offsets_m, self.geometry = site.array.offsets_m, Geometry(site)
         near_km, far_km = site.source.range_km
-        self.waveguide = waveguide.nominal().audible(site.source, _NEGLECTED_MODE_POWER)
+        self.waveguide = waveguide.nominal().audible(site.source, neglected_power or _NEGLECTED_MODE_POWER)
+        self._neglected_beam_power = neglected_power or _NEGLECTED_BEAM_POWER
         self.wavenumbers = self.waveguide.wavenumbers.real.astype(np.float32)
         self.mode_powers = self.waveguide.mode_powers(site.source)
         self.shape = site.array_shape
@@ -46,19 +47,36 @@ class Steering:
         """This many bearings hold all the detail of a beam pattern, which has 2kR harmonics."""
         return 2 * int(np.ceil(2 * self.top_wavenumber * self.radius_m)) + 16 if self.radius_m else 1
 
-    def mode_beams(
-        self, azimuth_deg: np.ndarray, range_km: np.ndarray, doppler: float = 0.0, nearer_m: np.ndarray | float = 0.0
-    ) -> np.ndarray:
-        """(point, frequency, mode, sensor): the conjugate of each mode's wavefront across the array."""
+    @property
+    def mean_wavenumbers(self) -> np.ndarray:
+        """(frequency,)"""
+        return np.average(self.wavenumbers, axis=1, weights=self.mode_powers).astype(np.float32)
+
+    def extra_m(self, azimuth_deg: np.ndarray, range_km: np.ndarray, nearer_m: np.ndarray | float = 0.0) -> np.ndarray:
+        """(point, sensor): how much farther each is from the source than the centre is."""
         along, across = along_and_across(self.offsets_m, azimuth_deg)
         range_m = 1000 * range_km[:, None]
-        extra_m = (np.hypot(range_m - along - nearer_m, across) - range_m) * (1 + doppler)
-        extra_m = extra_m.astype(np.float32)[:, None]
+        return np.hypot(range_m - along - nearer_m, across) - range_m
+
+    def mode_beams(
+        self,
+        azimuth_deg: np.ndarray,
+        range_km: np.ndarray,
+        doppler: np.ndarray | float = 0.0,
+        nearer_m: np.ndarray | float = 0.0,
+    ) -> np.ndarray:
+        """(point, frequency, mode, sensor): the conjugate of each mode's wavefront across the array.
+
+        `doppler` is one number, or is (point, frequency).
+        """
+        extra_m = self.extra_m(azimuth_deg, range_km, nearer_m)
+        factors = np.broadcast_to(1 + doppler, (len(extra_m), len(self.wavenumbers)))
+        extra_m = (extra_m[:, None] * factors[..., None]).astype(np.float32)
         shapes, uneven = self.waveguide.receiver_shapes, self.waveguide.uneven
         beams = np.zeros((len(extra_m), *shapes.shape[:2], len(self.offsets_m)), np.complex64)
         for f, modes in enumerate(self.waveguide.mode_counts):
             k = self.wavenumbers[f, :modes, None] + (0 if uneven is None else uneven[:, f, :modes].T.real)
-            beams[:, f, :modes] = phasor(k * extra_m) * shapes[f, :modes].conj()
+            beams[:, f, :modes] = phasor(k * extra_m[:, f, None]) * shapes[f, :modes].conj()
         return beams
 
     def _wavefronts(self, azimuth_deg: float) -> np.ndarray:
@@ -107,7 +125,7 @@ class Steering:
         powers, vectors = np.linalg.eigh(weights[:, :, None] * gram * weights[:, None])
         powers, vectors = powers[:, ::-1].clip(1e-30), hermitian(vectors)[:, ::-1]
         vectors = vectors * np.sign(np.take_along_axis(vectors, abs(vectors).argmax(axis=2)[..., None], 2)).conj()
-        keep = powers[:, ::-1].cumsum(axis=1)[:, ::-1] > _NEGLECTED_BEAM_POWER
+        keep = powers[:, ::-1].cumsum(axis=1)[:, ::-1] > self._neglected_beam_power
         keep[:, 2 * len(self.offsets_m) // 3 :] = False  # more would take in most of the noise
         mixing = vectors * weights[:, None] * (keep / np.sqrt(powers))[..., None]
         count = keep.sum(axis=1).max()
@@ -118,11 +136,13 @@ class Steering:
         """(frequency, beam): the share of a typical source's power in each beam; zero for padding."""
         return self._principal[0]
 
-    def beams(self, azimuth_deg: np.ndarray, range_km: np.ndarray, count: int | None = None) -> np.ndarray:
+    def beams(
+        self, azimuth_deg: np.ndarray, range_km: np.ndarray, count: int | None = None, doppler: np.ndarray | float = 0.0
+    ) -> np.ndarray:
         """(point, frequency, beam, sensor): the principal components of the mode beams, strongest first.
 
         They are orthonormal on a ring and on a vertical line, and so on average over bearing on any array.
         On a horizontal array they resolve wavenumber along the bearing; on a vertical one, mode shapes.
         """
         mixing = self._principal[1][:, :count]
-        return (mixing @ self.mode_beams(azimuth_deg, range_km).view(mixing.dtype)).view(np.complex64)
+        return (mixing @ self.mode_beams(azimuth_deg, range_km, doppler).view(mixing.dtype)).view(np.complex64)

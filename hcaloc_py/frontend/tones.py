@@ -1,11 +1,13 @@
 """From the FFT bins round each frequency to snapshots: follow tones through their Doppler shift."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
 from hcaloc_py.config.geometry import SOUND_M_S
 from hcaloc_py.config.schema import Site
-from hcaloc_py.observation import Observation
+from hcaloc_py.observation import Observation, Surroundings
 
 CLOCK_ERROR = 0.001  # relative error that a recording may have from its clock, or from an offset in sound speed
 
@@ -27,6 +29,7 @@ class ToneFollower:
         self.centres = site.signal.tones_hz * frame_s  # in bins
         self.top_shift = site.top_speed_m_s / SOUND_M_S + CLOCK_ERROR
         self.reach = int(np.ceil(self.top_shift * self.centres[-1])) + _SPARE_BINS
+        self.reach_hz = self.reach / frame_s
         self.bins = np.rint(self.centres).astype(int)[:, None] + np.arange(-self.reach, self.reach + 1)
         self.bins = self.bins.clip(1, top_bin)
 
@@ -36,29 +39,40 @@ class ToneFollower:
         self.side = int(min(_EDGE_RADIANS * frame_s / (2 * np.pi * spread_s), (apart - 1) / 2, _MAX_SIDE_BINS))
 
     def observation(self, bins: np.ndarray, times_s: np.ndarray, step_s: float, dead: tuple[int, ...]) -> Observation:
-        values, shifts = self.snapshots(bins / abs(bins).max()) if bins.any() else (bins[..., :1], None)
-        layout = values.shape[3], self.frequencies_hz, times_s, step_s, self.span
-        return Observation(values, *layout, dead, shifts, broadband=shifts is None)
+        """From (frame, frequency, sensor, bin)."""
+        silent = Observation(bins[..., :1], 1, self.frequencies_hz, times_s, step_s, self.span, dead, broadband=True)
+        if not bins.any():
+            return silent
+        near = Surroundings(bins / abs(bins).max(), self.reach_hz, self.followed)
+        return self.followed(replace(silent, surroundings=near), near.bins)
 
-    def snapshots(self, bins: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        """(frame, frequency, sensor, snapshot) from (frame, frequency, sensor, bin), and the tones' relative shifts.
+    def followed(self, observation: Observation, heard: np.ndarray) -> Observation:
+        """With snapshots from its surroundings, at the tones of `heard`, which are those or a filtered copy.
 
         A tone gives one snapshot a frame. A broadband source gives one in each neighbouring bin, and has no shift.
         """
+        assert observation.surroundings
+        bins = observation.surroundings.bins
         if self.spectrum != "broadband":
-            places, sigmas = self._follow(bins)
+            places, own, sigmas = self._follow(heard)
             if self.spectrum == "tones" or sigmas > _TONAL_SIGMAS:
-                return bins @ self._kernels(places)[..., None], np.median(places / self.centres, axis=1) - 1
+                shifts, own = np.median(places / self.centres, axis=1) - 1, own / self.centres
+                detunings = np.tile(own - np.median(own), (len(bins), 1)) if own.any() else None
+                tonal = replace(observation, count=1, broadband=False, as_received=False)
+                return replace(
+                    tonal, values=bins @ self._kernels(places)[..., None], shifts=shifts, detunings=detunings
+                )
         beside = self._kernels(np.arange(-self.side, self.side + 1)[:, None] + self.centres)
-        return bins @ beside.transpose(1, 2, 0), None
+        band = replace(observation, count=len(beside), broadband=True, as_received=True, shifts=None, detunings=None)
+        return replace(band, values=bins @ beside.transpose(1, 2, 0))
 
     def _kernels(self, places: np.ndarray) -> np.ndarray:
         """(..., frequency, bin): weights that give the spectrum between bins, at (..., frequency) places."""
         apart = places[..., None] - (np.rint(self.centres)[:, None] + np.arange(-self.reach, self.reach + 1))
         return (np.sinc(apart) * np.exp(-1j * np.pi * apart)).astype(np.complex64)
 
-    def _follow(self, bins: np.ndarray) -> tuple[np.ndarray, float]:
-        """Each tone's (frame, frequency) place in bins, and how far the tones stand above their background."""
+    def _follow(self, bins: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+        """In bins, each tone's (frame, frequency) place and its own offset; and how far tones stand above the rest."""
         offsets = np.arange(-self.reach * _STEPS_PER_BIN, self.reach * _STEPS_PER_BIN + 1) / _STEPS_PER_BIN
         kernels = self._kernels(offsets[:, None] + self.centres).transpose(1, 2, 0)
         power = np.array(
@@ -82,4 +96,4 @@ class ToneFollower:
             moved = moves[along.argmax(axis=0)] * (along.max(axis=0) > _TONAL_SIGMAS * np.sqrt(len(bins)))
             own += moved
         sigmas = np.quantile(evidence.max(axis=1), 0.9) * np.sqrt(_SMOOTHED_FRAMES / len(tones))
-        return self.centres + offsets[(path + moved).clip(0, last)], float(sigmas)
+        return self.centres + offsets[(path + moved).clip(0, last)], own / _STEPS_PER_BIN, float(sigmas)

@@ -18,13 +18,13 @@ def _expected_count(surprisal: np.ndarray, log_cells: np.ndarray) -> np.ndarray:
     return np.exp(np.minimum(np.log(pooled + _SMALLEST) + log_cells.clip(0), 50))
 
 
-def of_noise(explained: np.ndarray, snapshots: np.ndarray, sensors: int, log_cells: np.ndarray) -> np.ndarray:
+def of_noise(explained: np.ndarray, snapshots: np.ndarray, sensors: np.ndarray, log_cells: np.ndarray) -> np.ndarray:
     """In noise alone, a beam's share of the power has a beta distribution."""
     tails = betaincc(snapshots[:, None], snapshots[:, None] * (sensors - 1), explained.clip(0, 1))
     return _expected_count(-np.log(tails + _SMALLEST), log_cells)
 
 
-def of_any_vector(signal: np.ndarray, misfit: np.ndarray, sensors: int, log_cells: np.ndarray) -> np.ndarray:
+def of_any_vector(signal: np.ndarray, misfit: np.ndarray, sensors: np.ndarray, log_cells: np.ndarray) -> np.ndarray:
     """For a source whose vector points anywhere, as it does when channels are mixed up. Snapshots do not help."""
     shares = signal / (signal.sum(axis=1, keepdims=True) + _SMALLEST)
     off = shares * misfit[:, None] + sensors - 1

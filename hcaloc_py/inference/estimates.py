@@ -91,6 +91,15 @@ class Estimates:
         """How far the source has moved on, clockwise, while its sound travelled."""
         return np.degrees(self.crossing_m_s / SOUND_M_S)
 
+    def silenced(self, rows: np.ndarray) -> "Estimates":
+        status = np.where(rows, Status.NO_SOURCE, self.status)
+        return replace(self, status=status, source=self.source * (status != Status.NO_SOURCE))
+
+    def with_rows(self, rows: np.ndarray, others: "Estimates") -> "Estimates":
+        order = np.arange(len(self.status))
+        order[rows] = len(order) + np.arange(len(rows))
+        return replace(Estimates.joined([self, others]).select(order), window=self.window)
+
     def select(self, rows: slice | np.ndarray) -> "Estimates":
         ocean = self.ocean and OceanFit(*(part[rows] for part in self.ocean))
         return Estimates(**{name: part[rows] for name, part in self._columns.items()}, ocean=ocean)

@@ -1,4 +1,4 @@
-"""The likelihood of Gaussian sources of unknown level in white noise (docs/methods.md, Eq. 2-5).
+"""The likelihood of Gaussian sources of unknown level in whitened noise (docs/methods.md, Eq. 2-5).
 
 Arrays that belong to a window's frames are (window, member, ...).
 """
@@ -128,16 +128,23 @@ class Likelihood:
         """(window,)"""
         return self.observation.count * self.windows.present.sum(axis=1)
 
+    @cached_property
+    def dimensions(self) -> np.ndarray:
+        """(window, frequency): those of the noise."""
+        return self.windows.mean(self.observation.dimensions)
+
     def evaluate(self, states: np.ndarray) -> Evaluation:
         parts = (self.select(rows).linearise(states[rows]).evaluation() for rows in self.blocks())
         return Evaluation(*map(np.concatenate, zip(*parts)))
 
     def linearise(self, states: np.ndarray) -> Linearised:
         observation, frames, present = self.observation, self.windows.frames, self.windows.present[..., None, None]
-        fields = [self._field(states, source) for source in range(self.parameters.source_count)]
-        field = fields[0][:, :, None] if len(fields) == 1 else np.stack(fields, axis=2)
+        fields = [self.field(states, source) for source in range(self.parameters.source_count)]
         if observation.dead:
-            field[..., observation.dead] = 0
+            fields = [each * observation.live for each in fields]
+        if observation.whitener:
+            fields = [observation.whitener.fields(each, frames) for each in fields]
+        field = fields[0][:, :, None] if len(fields) == 1 else np.stack(fields, axis=2)
         subspace, values = Subspace.of(field), observation.values[frames]
         outputs = subspace.basis.conj() @ values
         outputs *= present[..., None]
@@ -149,7 +156,7 @@ class Likelihood:
             rotation = vectors.swapaxes(-1, -2).astype(np.complex64)[:, None]
             subspace, outputs = Subspace(*(rotation @ part for part in subspace)), rotation.conj() @ outputs
         total = self.windows.mean(self.totals)[..., None] / observation.count + TINY
-        gain, noise, beams = _concentrated(beams, total, observation.live.sum())
+        gain, noise, beams = _concentrated(beams, total, self.dimensions[..., None])
 
         snr, member_snr = (beams / noise - 1)[:, None], power(outputs) / (observation.count * noise[:, None])
         strength = observation.count * turn_information(snr) * member_snr / (1 + snr)
@@ -176,17 +183,21 @@ class Likelihood:
         motions = (VELOCITY, times_s), (ACCELERATION, times_s**2 / 2)
         return [(names, metres[:, None]) for names, metres in motions if names[0] in self.parameters]
 
-    def _field(self, states: np.ndarray, source: int) -> np.ndarray:
-        """(window, member, 1 + row, frequency, sensor)"""
+    def sources(self, states: np.ndarray, source: int = 0) -> Sources:
+        """Its path through each window's members."""
         parameters, position = self.parameters, self.parameters.columns(POSITION, source)
         moves_m = [states[:, None, parameters.columns(names, source)] * metres for names, metres in self._motions]
         path = displaced(states[:, position], np.sum(moves_m, axis=0))
         (_, near_km, shallow_m), (*_, deep_m) = parameters.limits[:, position]
         path = path.clip([0, near_km / 2, shallow_m], [360, np.inf, deep_m])
         oceans = states[:, parameters.columns(self.propagator.ocean_names)]
-        sources = Sources(path, oceans, states[:, parameters.column(DOPPLER, source)])
-        field = self.propagator.replicas_and_jacobian(sources, self.observation.frequencies_hz)
-        return field.reshape(*path.shape[:2], *field.shape[1:])
+        detunings = None if self.observation.detunings is None else self.observation.detunings[self.windows.frames]
+        return Sources(path, oceans, states[:, parameters.column(DOPPLER, source)], detunings)
+
+    def field(self, states: np.ndarray, source: int = 0) -> np.ndarray:
+        """(window, member, 1 + row, frequency, sensor)"""
+        field = self.propagator.replicas_and_jacobian(self.sources(states, source), self.observation.frequencies_hz)
+        return field.reshape(len(states), -1, *field.shape[1:])
 
     def _chain(self, states: np.ndarray) -> np.ndarray:
         parameters, names, members = self.parameters, self.propagator.names, len(self.windows.members)
@@ -200,7 +211,9 @@ class Likelihood:
         return chain.reshape(*chain.shape[:2], -1, len(parameters))
 
 
-def _concentrated(beams: np.ndarray, total: np.ndarray, sensors: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _concentrated(
+    beams: np.ndarray, total: np.ndarray, sensors: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Eq. 3 for one snapshot, the noise that maximises it, and the beams' powers, none of which is under the noise.
 
     `beams` is (window, frequency, direction), strongest first.

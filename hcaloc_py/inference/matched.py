@@ -1,6 +1,7 @@
 """Matched-field inference: fit the best starts, and look further only in windows that are still in doubt."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
@@ -9,6 +10,7 @@ from hcaloc_py.config.geometry import SOUND_M_S
 from hcaloc_py.config.schema import Site
 from hcaloc_py.frontend.scene import Scene
 from hcaloc_py.frontend.steering import Steering
+from hcaloc_py.inference.anchors import AnchorSearch
 from hcaloc_py.inference.chances import FALSE_ALARM, SIGNIFICANT
 from hcaloc_py.inference.fit import LINEAR_TURN
 from hcaloc_py.inference.likelihood import Likelihood
@@ -19,7 +21,6 @@ from hcaloc_py.inference.proposals import Searcher, Starts
 from hcaloc_py.inference.search import GRID_LOSS
 from hcaloc_py.inference.sensor_error import SensorModel
 from hcaloc_py.inference.sides import sides
-from hcaloc_py.inference.survey import Survey
 from hcaloc_py.inference.verdict import SIDELOBE_RISK
 from hcaloc_py.propagation.field import Propagator
 from hcaloc_py.propagation.perturbation import Change, with_changes
@@ -53,12 +54,13 @@ class MatchedField:
         self.model = cache(self._model)
 
     def _model(self, delayed: bool) -> tuple[Propagator, Parameters, ModelError]:
-        """Where the frequencies are the source's own, or a band, its speed shows in each mode's travel time."""
+        """Where the frequencies are the source's own, its speed shows in each mode's travel time."""
         propagator, parameters = self.propagator, self.parameters
         if delayed:
             propagator = with_changes(propagator, self.site, {DELAY: Change(outward_m_s=1)})
             parameters = Parameters((*parameters, delay_block(self.site)))
-        return propagator, parameters, ModelError(self.site, propagator, parameters, self.steering, self.sensors)
+        error = ModelError(self.site, propagator, parameters, self.steering, self.sensors)
+        return replace(propagator, dispersion=error.propagator.dispersion), parameters, error
 
     def infer(self, scene: Scene, guess: Starts | None = None, searched: bool = False) -> tuple[Posterior, Starts]:
         """The posterior, and the peaks that were searched out within the source's limits.
@@ -67,23 +69,25 @@ class MatchedField:
         `searched` out, so does a fit that shows no source.
         """
         searcher, rows = self.searcher, np.arange(scene.observation.estimates)
-        propagator, parameters, error = self.model(scene.observation.broadband or scene.observation.shifts is not None)
+        propagator, parameters, error = self.model(
+            scene.observation.shifts is not None and not scene.observation.as_received
+        )
         scene, *other_sides = sides(propagator.geometry, scene)
         likelihood = Likelihood.of(propagator, parameters, scene.observation, scene.windows)
-        survey = Survey(searcher, scene, likelihood, error)
-        hint = guess if survey.wide and not searched else None
+        anchors = AnchorSearch(searcher, scene, likelihood, error)
+        hint = guess if anchors.wide and not searched else None
         if guess and not hint:
             posterior = Posterior(likelihood, error, guess)
             faint = posterior.assessment.undetectable > _CLOSE_FIT * posterior.signal
             found = _where(
-                (faint | _may_be_sidelobe(posterior)) & (_hopeful(posterior) | (not searched)), survey.starts
+                (faint | _may_be_sidelobe(posterior)) & (_hopeful(posterior) | (not searched)), anchors.starts
             )
             posterior.add(found.select(leading(found)))
         else:
-            found = survey.starts(rows, hint=hint)
+            found = anchors.starts(rows, hint=hint)
             posterior = Posterior(likelihood, error, found.select(leading(found)))
         doubt = (posterior.chance_of_sidelobe() > _SETTLED) & _hopeful(posterior)
-        more = _where(doubt, partial(survey.starts, attempt=1))
+        more = _where(doubt, partial(anchors.starts, attempt=1))
         found = Starts.joined([found, more])
         posterior.add(more.select(leading(more)))
         posterior.add(found.select(~leading(found) & _could_matter(posterior, found, found)))
@@ -94,7 +98,7 @@ class MatchedField:
             posterior.add(others.select(_could_matter(posterior, others, found, always=True)))
         posterior.settle()
         for side in other_sides:  # its peak is a rival however well the first fits, so it is always fitted
-            again = Survey(searcher, side, likelihood, error).starts
+            again = AnchorSearch(searcher, side, likelihood, error).starts
             if len(other_sides) > 1:
                 again = partial(searcher.at_best_bearing, side, oceans=_usual_ocean(posterior))
             others = _where(_hopeful(posterior), again)

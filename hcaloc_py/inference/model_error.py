@@ -125,7 +125,9 @@ class ModelError:
             turn=mended / signal,
             log_cells=log_cells,
             signal=left.signal,
-            chance_of_noise=chances.of_noise(left.explained, likelihood.snapshots, sensors, log_cells[:, 0]),
+            chance_of_noise=chances.of_noise(
+                left.explained, likelihood.snapshots, likelihood.dimensions, log_cells[:, 0]
+            ),
             misfit=np.maximum(left.misfit, unstated),
             misfit_sigma=left.misfit_sigma,
             scattered=scattered,

@@ -41,7 +41,10 @@ def audible(site: Site, tone_snr: np.ndarray, cells: float) -> np.ndarray:
     signal, sensors = site.signal, site.array.count
     snapshots = signal.snapshots + 2 * CONTEXT if signal.sliding else signal.snapshots * _FRAMES
     explained, each = (1 + sensors * tone_snr) / (sensors * (1 + tone_snr)), np.ones(len(tone_snr))
-    return chances.of_noise(explained, snapshots * each, sensors, np.log(cells) * each) < chances.FALSE_ALARM
+    return (
+        chances.of_noise(explained, snapshots * each, np.full(tone_snr.shape, sensors), np.log(cells) * each)
+        < chances.FALSE_ALARM
+    )
 
 
 class Sidelobes:

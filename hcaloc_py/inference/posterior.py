@@ -134,7 +134,7 @@ class Posterior:
         return self.assessment.chance_of_noise < FALSE_ALARM
 
     def chance_of_any_vector(self) -> np.ndarray:
-        found, sensors = self.assessment, self.likelihood.observation.live.sum()
+        found, sensors = self.assessment, self.likelihood.dimensions
         return chances.of_any_vector(found.signal, found.misfit.clip(0), sensors, found.log_cells[:, 1])
 
     def _chance_within(self, misfit: np.ndarray) -> np.ndarray:

@@ -125,7 +125,7 @@ class Searcher:
         azimuth_deg, _, zone_km = (part[:1] for part in scene.bearings)
         search = self.search(Layout(), self.nominal[0], azimuth_deg[0])
         modal = self.steering.mode_beams(azimuth_deg, zone_km) @ scene.columns[:1]
-        surface = search.surfaces(modal, azimuth_deg, scene.observation.live, scene.sharp)[0]
+        surface = search.surfaces(modal, azimuth_deg, scene.observation.live, scene.whitener.noise, scene.sharp)[0]
         return search.grid.ranges_km, search.grid.depths_m, surface
 
     def at_best_bearing(self, scene: Scene, rows: np.ndarray, oceans: np.ndarray, wide: bool = False) -> Starts:
@@ -140,7 +140,7 @@ class Searcher:
 
     def at_any_bearing(self, scene: Scene, rows: np.ndarray) -> Starts:
         """On few sensors the scan tells little, and every bearing can be searched in its place."""
-        steering, live = self.steering, scene.observation.live
+        steering = self.steering
         count = int(2 * np.pi * steering.top_wavenumber * steering.radius_m / _STEP_RADIANS)
         azimuths, zones = (part.ravel() for part in np.meshgrid(np.linspace(0, 360, count, False), steering.zones_km))
         search = self.search(Layout(), self.nominal[0], scene.bearings.azimuth_deg[rows[0]])
@@ -156,7 +156,9 @@ class Searcher:
             heights = np.empty(len(azimuths))
             for part in np.array_split(np.arange(len(azimuths)), len(azimuths) * search.grid.cells // _BLOCK_CELLS + 1):
                 modal = steering.mode_beams(azimuths[part], zones[part]) @ scene.columns[frame]
-                heights[part] = search.surfaces(modal, azimuths[part], live, scene.sharp).max(axis=(1, 2))
+                heights[part] = search.surfaces(
+                    modal, azimuths[part], scene.observation.live, scene.whitener.noise, scene.sharp
+                ).max(axis=(1, 2))
             heights *= (heights >= np.roll(heights, 1)) & (heights >= np.roll(heights, -1))
             best = np.argsort(-heights)[: max(3, _MOST_LINES // len(rates_deg))]
             return np.array([(azimuths[cell], rate_deg, zones[cell]) for cell in best for rate_deg in rates_deg])
@@ -183,7 +185,8 @@ class Searcher:
 
     def _along(self, scene: Scene, rows: np.ndarray, bearings: Bearings, layout: Layout, oceans: np.ndarray) -> Starts:
         windows, observation = scene.windows.select(rows), scene.observation
-        frames, live = frames_held(windows), observation.live
+        frames = frames_held(windows)
+        detunings = 0.0 if observation.detunings is None else observation.detunings[frames]
         azimuth_deg, rate_deg = bearings.of_windows(rows, observation.span)
         if self.site.ocean.bathymetry and np.ptp(wrapped(azimuth_deg - azimuth_deg[0])) > 2 * _RADIAL_DEG:
             return Starts.joined(
@@ -194,15 +197,19 @@ class Searcher:
             azimuth_deg = azimuth_deg + _OFF_AXIS_DEG * (
                 abs(np.sin(np.radians(azimuth_deg - axis_deg))) < np.radians(_OFF_AXIS_DEG / 2)
             )
-        noise = windows.present.sum(axis=1) * scene.columns.shape[1] / live.sum()
+        noise = windows.present.sum(axis=1) * scene.columns.shape[1] / observation.live.sum()
         parts = []
         for doppler in self._dopplers(scene, frames):
             modal = None
             for search in (self.search(layout, ocean, azimuth_deg[len(rows) // 2]) for ocean in oceans):
                 if modal is None or search.nearer_m.any():
                     where = bearings.azimuth_deg[frames], bearings.range_km[frames]
-                    modal = self.steering.mode_beams(*where, doppler, search.nearer_m) @ scene.columns[frames]
-                surfaces = search.surfaces(modal, bearings.azimuth_deg[frames], live, scene.sharp)
+                    modal = (
+                        self.steering.mode_beams(*where, doppler + detunings, search.nearer_m) @ scene.columns[frames]
+                    )
+                surfaces = search.surfaces(
+                    modal, bearings.azimuth_deg[frames], scene.observation.live, scene.whitener.noise, scene.sharp
+                )
                 window, height, range_km, depth_m, step_m = search.maxima(surfaces, windows, noise, _LOWEST_SHARE)
                 range_km = self.propagator.geometry.like_range_km(search.azimuth_deg, range_km, azimuth_deg[window])
                 across_m = np.radians(rate_deg[window]) * 1000 * range_km

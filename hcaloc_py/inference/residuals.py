@@ -62,7 +62,8 @@ def _shares(energies: np.ndarray) -> np.ndarray:
 
 def _misfit(likelihood: Likelihood, fit: Linearised) -> tuple[np.ndarray, np.ndarray]:
     count, frames = likelihood.observation.count, likelihood.windows.present.sum(axis=1)
-    dimensions = np.count_nonzero(fit.strength, axis=(1, 2)) * (likelihood.observation.live.sum() - 1)
+    each = likelihood.observation.dimensions[likelihood.windows.frames].repeat(likelihood.parameters.source_count, 2)
+    dimensions = np.sum((fit.strength != 0) * (each - 1), axis=(1, 2))
     if count > 1:
         energy = power(fit.residual).sum(axis=(1, 2), dtype=float) / 2
         return (energy - dimensions) * count / (count - 1), np.sqrt(dimensions * count / (count - 1))

@@ -11,6 +11,7 @@ from hcaloc_py.frontend.steering import Steering
 from hcaloc_py.frontend.windows import Windows, line_rates, padded_frames, sum_along_lines
 from hcaloc_py.numerics import TINY, phasor, power, vertex
 from hcaloc_py.propagation.field import Propagator
+from hcaloc_py.whitening import NoiseRoot
 
 _CELL_RADIANS = 0.55  # RMS change of the modes' relative phases from one cell to the next
 GRID_LOSS = 2 * (_CELL_RADIANS / 2) ** 2  # the most of a peak's height that is lost between cells
@@ -117,15 +118,22 @@ class Search:
         assert total is not None
         return (total[:, ::2] + total[:, 1::2]).reshape(len(modal), depths, -1)
 
-    def _inverse_norms(self, azimuth_deg: float, live: tuple[bool, ...]) -> np.ndarray:
+    def _inverse_norms(self, azimuth_deg: float, live: tuple[bool, ...], noise: NoiseRoot | None) -> np.ndarray:
         beams = self.steering.mode_beams(np.array([azimuth_deg]), self.steering.zones_km[:1])[0] * live
-        norms = []
+        beams, norms = beams @ noise.inverse if noise else beams, []
         for f, each in enumerate(beams):
             vectors, sizes, _ = np.linalg.svd(each, full_matrices=False)
             norms.append(self._power(f, (vectors * sizes)[None, :, sizes > 1e-2 * sizes[0]])[0])
         return 1 / np.maximum(norms, 1e-6 * np.max(norms, axis=(1, 2), keepdims=True) + TINY)
 
-    def surfaces(self, modal: np.ndarray, azimuth_deg: np.ndarray, live: np.ndarray, sharp: bool = False) -> np.ndarray:
+    def surfaces(
+        self,
+        modal: np.ndarray,
+        azimuth_deg: np.ndarray,
+        live: np.ndarray,
+        noise: NoiseRoot | None = None,
+        sharp: bool = False,
+    ) -> np.ndarray:
         """(frame, depth, range): the beam power B summed over frequencies, or with `sharp`, -log(1 - B).
 
         `modal` is (frame, frequency, mode, column): columns of at most unit power, projected on each mode.
@@ -134,7 +142,7 @@ class Search:
         total = np.zeros((len(modal), len(self.grid.depths_m), len(self.grid.ranges_km)), np.float32)
         most, starts = max(1, _VALUES_AT_ONCE // self.grid.cells), np.flatnonzero(np.diff(groups, prepend=np.nan))
         for start, stop in zip(starts, [*starts[1:], len(modal)]):
-            weights = self._weights(groups[start], tuple(live))
+            weights = self._weights(groups[start], tuple(live), noise)
             for frames in (slice(first, min(first + most, stop)) for first in range(start, stop, most)):
                 for f, weight in enumerate(weights):
                     beam = self._power(f, modal[frames, f])

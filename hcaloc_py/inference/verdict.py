@@ -25,10 +25,8 @@ _SPEED_MARGIN = 1.4  # beyond this, tones are no longer followed
 # In degrees, and as shares of the limits on range and depth: peaks this near are spanned by one interval, and positions
 # this far apart are different answers. These say what is of use, and no coverage rests on them.
 _SPANNED, _DISAGREEMENT = (1, 0.05), (2, 0.15)
+_ONE_PEAK = 0.2  # of what is spanned: about a main lobe
 _MANOEUVRE_SHARE = 0.15  # of the bend. With it, intervals hold on validation tracks that turn
-# While its sound travels, a source moves r v / c, and a band gives the older range. The error is taken as this share of
-# that, which covers it on rendered passes.
-_BAND_DELAY_SHARE = 0.7
 
 
 class Check(NamedTuple):
@@ -58,7 +56,11 @@ def checked(site: Site, posterior: Posterior, answer: np.ndarray | None = None) 
     errors = np.hypot(errors, _manoeuvre_errors(posterior))
     errors[:, 0] = _bearing_errors(shape, centre[:, 0], errors[:, 0])
     errors[:, 2] = _depth_errors(centre[:, 2], errors[:, 2])
-    errors[:, 1] = np.hypot(errors[:, 1], _delay_km(posterior, found.state[:, velocity[1]]))
+    # While its sound travels a source moves r v / c, and the frequencies that are heard give the older range.
+    travel = posterior.likelihood.observation.as_received * centre[:, 1] / SOUND_M_S
+    errors[:, 1] = np.hypot(errors[:, 1], travel * posterior.errors(velocity[1:2])[:, 0])
+    since_km = np.outer(travel * found.state[:, velocity[1]], [0, 1, 0])
+    centre, answer = centre + since_km, None if answer is None else answer + since_km
     errors, elsewhere = _with_sidelobes(site, posterior, errors)
 
     low, high = site.source.limits[:, 1:]
@@ -147,9 +149,20 @@ def _manoeuvre_errors(posterior: Posterior) -> np.ndarray:
     return _MANOEUVRE_SHARE * bend_m * per_metre(posterior.positions[:, 1])
 
 
-def _delay_km(posterior: Posterior, outward_m_s: np.ndarray) -> np.ndarray:
-    share = _BAND_DELAY_SHARE * posterior.likelihood.observation.broadband
-    return share * abs(outward_m_s) / SOUND_M_S * posterior.positions[:, 1]
+def same_place(site: Site, rows: Estimates, others: Estimates) -> np.ndarray:
+    """(row,): whether the two are of one source."""
+    apart = abs(site.array_shape.differences(rows.positions, others.positions))
+    reach = _in_units(site, *_SPANNED) * _ONE_PEAK + SIGNIFICANT * np.hypot(rows.errors, others.errors)
+    return ~(apart > reach).any(axis=1) & (rows.status != Status.NO_SOURCE) & (others.status != Status.NO_SOURCE)
+
+
+def distinct(site: Site, layers: list[Estimates]) -> list[Estimates]:
+    """Without the rows that repeat an earlier layer's."""
+    kept: list[Estimates] = []
+    for rows in layers:
+        repeats = (same_place(site, rows, other) for other in kept)
+        kept.append(rows.silenced(sum(repeats, np.zeros(len(rows.status))) > 0))
+    return kept
 
 
 def _with_sidelobes(site: Site, posterior: Posterior, errors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -29,6 +29,7 @@ class Sources(NamedTuple):
     positions: np.ndarray  # (path, point, 3): azimuth in degrees, range in km, depth in m
     oceans: np.ndarray  # (path, parameter), each scaled to [-1, 1] over its spread
     doppler: np.ndarray  # (path,): the Doppler factor of the wavenumbers along the array, less one
+    detunings: np.ndarray | None = None  # (path, point, frequency): how far each tone is off its table, relatively
 
     @classmethod
     def at(cls, positions: np.ndarray) -> "Sources":
@@ -36,7 +37,8 @@ class Sources(NamedTuple):
         return cls(positions[:, None], np.zeros((len(positions), 0)), np.zeros(len(positions)))
 
     def select(self, paths: slice) -> "Sources":
-        return Sources(*(part[paths] for part in self))
+        detunings = None if self.detunings is None else self.detunings[paths]
+        return Sources(self.positions[paths], self.oceans[paths], self.doppler[paths], detunings)
 
 
 def along_and_across(offsets_m: np.ndarray, azimuth_deg: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -67,6 +69,7 @@ class Propagator:
     offsets_m: np.ndarray  # (sensor, 2): east and north of the array centre
     geometry: Geometry
     ocean_names: tuple[str, ...] = ()  # of the waveguide's parameters
+    dispersion: np.ndarray | None = None  # (frequency, mode): omega dk / d omega, for tones that are off their tables
 
     @classmethod
     def of(cls, site: Site, waveguide: Waveguide, offsets: Mapping[str, float] | None = None) -> "Propagator":
@@ -93,7 +96,10 @@ class Propagator:
         if len(far := frequencies_hz[abs(ratios - 1) > _FREQUENCY_TOLERANCE]):
             raise HcalocError(f"the model has no modes at {far[0]:g} Hz. Add that to signal.frequencies_hz.")
         whole = np.array_equal(tables, np.arange(len(self.frequencies_hz)))
-        chosen = self if whole else replace(self, waveguide=self.waveguide.of_frequencies(tables))
+        dispersion = None if self.dispersion is None else self.dispersion[tables]
+        chosen = (
+            self if whole else replace(self, waveguide=self.waveguide.of_frequencies(tables), dispersion=dispersion)
+        )
         paths, points, _ = sources.positions.shape
         rows = 1 + jacobian * len(self.names)
         field = np.empty((paths, points, rows, len(tables), len(self.offsets_m)), np.complex64)
@@ -160,6 +166,9 @@ class Propagator:
 
         # Tables are (path, point, row, frequency, mode). Row 0 is a value, and row 1 + p its derivative by ocean p.
         path = self.path(sources.positions, oceans, jacobian)
+        if sources.detunings is not None and self.dispersion is not None:
+            change = sources.detunings[:, :, None, :, None] * self.dispersion
+            path = path._replace(mean=path.mean + change, at_array=path.at_array + change.astype(np.float32))
         shapes = guide.shapes_at(depth_m, path.floor_m, oceans, jacobian)
         travel = _travel(path.mean, range_m[..., None, None])
         weights, lead = shapes.values * travel, []

@@ -72,15 +72,17 @@ def _whole_shapes(site: Site, guide: Waveguide, frequencies_hz: np.ndarray) -> n
 
 
 def with_changes(propagator: Propagator, site: Site, changes: Mapping[str, Change]) -> Propagator:
-    """The propagator with one more ocean parameter for each change, to first order."""
+    """The propagator with one more ocean parameter for each change, to first order, and with its dispersion."""
     guide = propagator.waveguide
     whole = _whole_shapes(site, guide, propagator.frequencies_hz)
     wavenumbers, sources, receivers = (
         np.zeros((len(changes), *table.shape), table.dtype)
         for table in (guide.wavenumbers, guide.source_shapes, guide.receiver_shapes)
     )
+    dispersion = np.zeros(guide.wavenumbers.shape)
     for f, (frequency_hz, modes) in enumerate(zip(propagator.frequencies_hz, guide.mode_counts)):
         basis = _ModalBasis(site, guide, f, frequency_hz, whole[:, f, :modes])
+        dispersion[f, :modes] = basis.dispersion
         for term, change in enumerate(changes.values()):
             wavenumbers[term, f, :modes], shapes, receivers[term, f, :modes] = basis.derivatives(change)
             sources[term, :, f, :modes] = shapes[: sources.shape[1]]
@@ -90,7 +92,9 @@ def with_changes(propagator: Propagator, site: Site, changes: Mapping[str, Chang
         sources=guide.sources.extended(sources.swapaxes(0, 1)),
         receivers=guide.receivers.extended(np.moveaxis(receivers, -1, 0)),
     )
-    return replace(propagator, waveguide=extended, ocean_names=(*propagator.ocean_names, *changes))
+    return replace(
+        propagator, waveguide=extended, ocean_names=(*propagator.ocean_names, *changes), dispersion=dispersion
+    )
 
 
 class _ModalBasis:
@@ -120,6 +124,7 @@ class _ModalBasis:
         slowness = self._overlaps(self.speeds**-2.0, self.shapes).diagonal()
         slowness = slowness + (1 - water.diagonal()).real.clip(0) * self._seabed_slowness()
         self.by_speed = -self.omega * (slowness - slowness[0])
+        self.dispersion = (self.omega**2 * slowness / self.k).real  # omega / u
 
     def _seabed_slowness(self) -> np.ndarray:
         """Each mode's mean of 1 / c^2 under the water, where it decays as in the WKB approximation."""

@@ -13,7 +13,7 @@ from hcaloc_py.systems.model import MANIFEST
 from hcaloc_py.systems.networks import Network
 
 TEST = "test"
-_ESTIMATORS = 3  # raised when the same model would give other estimates
+_ESTIMATORS = 4  # raised when the same model would give other estimates
 _STAMP = ".stamp.json"
 _WORLD = ("seed", "ocean", "uncertainty", "array", "signal", "source", "tracks", "noise")
 

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Iterable, Iterator
 from copy import copy
-from dataclasses import replace
 from itertools import groupby
 
 import numpy as np
@@ -74,8 +73,7 @@ def first_hearing(
     for block in source.blocks():
         whole = block.observation
         new, heard_s = whole.times_s > heard_s, whole.times_s[-1]
-        shifts = None if whole.shifts is None else whole.shifts[new]
-        yield replace(whole, values=whole.values[new], times_s=whole.times_s[new], shifts=shifts)
+        yield whole.of_frames(new)
         advance(len(block.times_s))
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from hcaloc_py.calibration.array_fit import ArrayFit
 from hcaloc_py.config.geometry import wrapped
+from hcaloc_py.frontend.conditioning import conditioned
 from hcaloc_py.frontend.scene import Scene, bearing_scan
 from hcaloc_py.frontend.steered import steered_features
 from hcaloc_py.frontend.steering import Steering
@@ -56,7 +57,7 @@ class SteeredNetwork(Network):
         scan, array = bearing_scan(self.config, waveguide), ArrayFit.as_stated(self.config)
 
         def label(block: Block, truth: Callable[[np.ndarray], np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-            observation, scene = block.observation, Scene.of(scan, array.mended(block.observation))
+            observation, scene = block.observation, Scene.of(scan, conditioned(array.mended(block.observation)))
             frames = np.arange(observation.estimates)[block.keep] + observation.span // 2
             positions, oceans = truth(observation.times_s[frames]), np.zeros((len(frames), waveguide.parameter_count))
             features = steered_features(scan.steering, scene.observation.values, scene.bearings)[frames]
@@ -68,7 +69,7 @@ class SteeredNetwork(Network):
     def guess(self, forward: Forward, steering: Steering, scene: Scene) -> Starts:
         """What the network makes of each window."""
         observation, rows = scene.observation, np.arange(scene.observation.estimates)
-        outputs = forward(steered_features(steering, observation.values, scene.bearings))
+        outputs = forward(steered_features(steering, scene.undistorted, scene.bearings))
         positions, oceans = Targets(self.config, steering).decode(outputs, scene.bearings.azimuth_deg)
         outward_m = np.zeros(len(rows))
         if observation.span > 1:

@@ -24,7 +24,7 @@ _RIVAL_SHARE = 0.03  # of the signal: a peak that loses less than this may win i
 _ELSEWHERE = 0.03  # of the limits: peaks that are farther apart are two
 
 
-class Survey:
+class AnchorSearch:
     def __init__(self, searcher: Searcher, scene: Scene, likelihood: Likelihood, error: ModelError) -> None:
         self.searcher, self.scene, self.likelihood, self.error = searcher, scene, likelihood, error
 
