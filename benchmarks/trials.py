@@ -36,7 +36,7 @@ _MISPLACED_WAVELENGTHS = 0.06  # as in conf/mismatch.toml
 
 
 def _observed(config: Config, tracks: int, **changes: dict) -> Iterator[tuple[Track, Observation]]:
-    changes["tracks"] = {"kind": "straight", "test": tracks, "frames": FRAMES, "test_depths_m": []}
+    changes["tracks"] = {"kind": "straight", "test": tracks, "frames": FRAMES, "test_depths_m": [], "sources": [{}]}
     changes["source"] = {"max_speed_m_s": config.top_speed_m_s}
     world = Config.model_validate(merged(config.model_dump(), changes))
     simulator = Simulator(world)
@@ -84,13 +84,19 @@ def _true_peak_odds(config: Config, found: Posterior, track: Track) -> np.ndarra
     return np.where(true.signal > _CLEAR_SIGNAL, true.peaks.value[true.best] - highest, -np.inf)
 
 
-def _tally(config: Config, estimates: Estimates, truth: np.ndarray) -> Counter:
+def _windows(estimates: Estimates) -> Counter:
+    """How many there are, and how many have a row that is `ok`."""
     ok = estimates.status == Status.OK
-    sigmas = abs(config.array_shape.differences(estimates.positions, truth) / estimates.errors)[ok]
+    return Counter(rows=len(np.unique(estimates.window)), ok=len(np.unique(estimates.window[ok])))
+
+
+def _tally(config: Config, estimates: Estimates, truth: np.ndarray) -> Counter:
+    """Every `ok` row is held to the (window, 3) truth, so a ghost counts as far from it."""
+    ok = estimates.status == Status.OK
+    sigmas = abs(config.array_shape.differences(estimates.positions, truth[estimates.window]) / estimates.errors)[ok]
     held = {f"held_{name}": np.sum(each < SIGMAS_95) for name, each in zip(POSITION, sigmas.T)}
     return Counter(
-        rows=len(ok),
-        ok=ok.sum(),
+        _windows(estimates),
         intervals=np.isfinite(sigmas).sum(),
         held=np.sum(sigmas < SIGMAS_95),
         far=np.sum((sigmas > 5).any(axis=1)),
@@ -108,7 +114,7 @@ def run_trials(systems: list[System], oracle: Focalized, tracks: int) -> Counts:
         for system, estimates, _ in locate_observation(systems, observation, **known):
             counts[system.name, "within"].update(_tally(config, estimates, track.truth))
             for trial, rows in (("highest", odds > 0), ("clearly_highest", odds > np.log(100))):
-                counts[system.name, trial].update(_tally(config, estimates.select(rows), track.truth[rows]))
+                counts[system.name, trial].update(_tally(config, estimates.select(rows[estimates.window]), track.truth))
         if index % 4:
             continue
         if index % 8:  # down to one snapshot
@@ -116,7 +122,7 @@ def run_trials(systems: list[System], oracle: Focalized, tracks: int) -> Counts:
         noise = replace(observation, values=complex_normal(rng, observation.values.shape))
         for trial, spoiled in (("noise", noise), ("shuffled", _shuffled(config, observation, rng))):
             for system, estimates, _ in locate_observation(systems, spoiled):
-                counts[system.name, trial].update(rows=len(estimates.status), ok=np.sum(estimates.status == Status.OK))
+                counts[system.name, trial].update(_windows(estimates))
     for track, observation in _outside(config, tracks // 4):
         for system, estimates, _ in locate_observation(systems, observation):
             counts[system.name, "outside"].update(_tally(config, estimates, track.truth))

@@ -6,7 +6,7 @@ from helpers import KRAKEN_DATA, RECIPE, outside_data
 from hcaloc_py.errors import HcalocError
 from hcaloc_py.systems.checked_config import load_config
 
-SHIPPED = sorted(path for path in (RECIPE / "conf").rglob("*.toml") if path.stem not in ("elba", "own", "sea"))
+SHIPPED = sorted(path for path in (RECIPE / "conf").rglob("*.toml") if path.stem not in ("elba", "own", "sea", "wind"))
 
 
 @pytest.fixture

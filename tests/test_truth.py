@@ -11,8 +11,9 @@ from helpers import ROOT, saver
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from hcaloc_py import api
 from hcaloc_py.errors import HcalocError
-from hcaloc_py.evaluation.truth import read_truth, score_against
+from hcaloc_py.evaluation.truth import read_truth
 from hcaloc_py.formats.times import parse_time
 
 TABLES = ROOT / "tests/data/tables"
@@ -152,14 +153,14 @@ def test_what_is_not_understood_is_named(saved, text, cause):
 def test_a_track_of_ranges_is_scored_by_its_own_clock_unless_a_start_is_given(saved):
     track = saved("time_s,time_utc,range_km\n30,1996-05-10T23:15:30.000Z,2.926\n90,1996-05-10T23:16:30.000Z,2.7785\n")
     truth = TABLES / "truth_julian_day.txt"
-    assert score_against(track, truth, None, None)["range_mae_km"] == pytest.approx(0)
-    assert score_against(track, truth, None, "1996-05-10T23:15:30Z")["range_mae_km"] == pytest.approx(0.074, abs=1e-3)
+    assert api.score(track, truth, None, None)["range_mae_km"] == pytest.approx(0)
+    assert api.score(track, truth, None, "1996-05-10T23:15:30Z")["range_mae_km"] == pytest.approx(0.074, abs=1e-3)
     with pytest.raises(HcalocError, match="--start"):
-        score_against(saved("time_s,time_utc,range_km\n30,,3\n90,,3\n"), truth, None, None)
+        api.score(saved("time_s,time_utc,range_km\n30,,3\n90,,3\n"), truth, None, None)
 
 
 def test_each_recording_has_its_own_clock(saved):
     rows = "30,1996-05-10T23:15:30Z,2.926,a\n30,1996-05-10T23:16:30Z,2.7785,b\n"
     track = saved("time_s,time_utc,range_km,recording\n" + rows)
-    figures = score_against(track, TABLES / "truth_julian_day.txt", None, None)
+    figures = api.score(track, TABLES / "truth_julian_day.txt", None, None)
     assert figures["scored_rows"] == 2 and figures["range_mae_km"] == pytest.approx(0)

@@ -14,7 +14,7 @@ from hcaloc_py.api.given import AnyPath, AnyTable, columns_of, truth_file
 from hcaloc_py.config.schema import Site
 from hcaloc_py.errors import HcalocError
 from hcaloc_py.evaluation.track_table import clock_column, ocean_columns, track_columns
-from hcaloc_py.evaluation.truth import Columns, score_against
+from hcaloc_py.evaluation.truth import Columns, scores_against
 from hcaloc_py.formats.netcdf_tracks import is_netcdf, read_netcdf
 from hcaloc_py.formats.timeline import Skip
 from hcaloc_py.frontend.inputs import Reading, Recording, open_recordings, skipped_text
@@ -130,6 +130,16 @@ def score(
     `origin` is the array's latitude and longitude, if the track lacks them, and `start` is the recording's
     ISO 8601 time, if the table has clock times.
     """
+    return score_sources(track, truth, origin, start)[""]
+
+
+def score_sources(
+    track: Columns | AnyPath,
+    truth: AnyTable,
+    origin: tuple[float, float] | None = None,
+    start: str | None = None,
+) -> dict[str, dict[str, float]]:
+    """As `score`, under an empty name, and then for each name in the truth's `source` column."""
     if not isinstance(track, str | os.PathLike):
         rows: Columns | Path = columns_of(track, "the track")
     else:
@@ -137,4 +147,4 @@ def score(
     if isinstance(rows, dict) and "time_s" not in rows:
         raise HcalocError("the track has no time_s. Give what `locate` returned.")
     with truth_file(truth, np.unique(rows["time_s"]) if isinstance(rows, dict) else None) as path:
-        return score_against(rows, path, origin, start)
+        return scores_against(rows, path, origin, start)

@@ -14,11 +14,16 @@ from hcaloc_py.cli.recordings import any_path, force_option, new_file, position_
 @click.argument("track", type=any_path)
 @click.argument("truth", type=any_path)
 def score(track: Path, truth: Path, array_position: tuple[float, float] | None, start: str | None) -> None:
-    """Compare a track with a truth or GPS table, and print its errors as CSV."""
+    """Compare a track with a truth or GPS table, and print its errors as CSV.
+
+    If the truth has a source column, a row for each source follows that of them all.
+    """
     from hcaloc_py import api
     from hcaloc_py.evaluation.csv_text import rows_text
 
-    click.echo(rows_text([api.score(track, truth, array_position, start)]), nl=False)
+    scores = api.score_sources(track, truth, array_position, start)
+    rows = [({"source": name or "all"} if len(scores) > 1 else {}) | figures for name, figures in scores.items()]
+    click.echo(rows_text(rows), nl=False)
 
 
 @click.command()

@@ -15,7 +15,7 @@ from hcaloc_py.config.section import Section
 from hcaloc_py.errors import HcalocError
 from hcaloc_py.formats.saga import shapes_beside
 
-# A condition changes the world that test tracks are simulated in, and never what the estimators assume.
+# A condition changes the world that test tracks are simulated in, and how their sound is read, but never a model.
 _CONDITION_KEYS = {
     "seed": None,
     "ocean": None,
@@ -23,7 +23,8 @@ _CONDITION_KEYS = {
     "source": None,
     "tracks": None,
     "noise": None,
-    "signal": {"snr_db", "snr_over", "impulsive_fraction", "impulsive_db", "sliding"},
+    "signal": {"snr_db", "snr_over", "impulsive_fraction", "impulsive_db", "sliding", "frequencies_hz"},
+    "recording": {"spectrum"},
 }
 
 
@@ -142,9 +143,22 @@ def under_condition(config: Config, name: str, origin: Path | str = "the config"
         if keys is not None and not (isinstance(value, dict) and value.keys() <= keys and keys):
             raise HcalocError(
                 f"{origin}: conditions.{name}.{section}: a condition may change seed, ocean, uncertainty, source, "
-                "tracks, noise, and the signal's noise and `sliding`, but nothing else."
+                "tracks, noise, recording.spectrum, and the signal's noise and `sliding`, but nothing else."
             )
     document: Document = config.model_dump() | {"conditions": {}}
     if isinstance(spreads := changes.get("uncertainty", {}), dict):
         document["uncertainty"] = {} if "known" in spreads else config.inherited_spreads()
-    return validate(_changed(document, changes), origin, f"conditions.{name}.")
+    world = validate(_changed(document, changes), origin, f"conditions.{name}.")
+    if "frequencies_hz" in changes.get("signal", {}):
+        if changes["signal"]["frequencies_hz"] != "auto":
+            raise HcalocError(
+                f'{origin}: conditions.{name}.signal.frequencies_hz: a condition may only set it to "auto". Give a '
+                "source's own tones under tracks.sources."
+            )
+        # The sources keep the config's tones, of which the estimators are not told.
+        signal = world.signal.model_copy(update={"frequencies_hz": config.signal.frequencies_hz})
+        world = world.model_copy(update={"signal": signal})
+    reads = (world.signal.find_tones, world.recording) != (config.signal.find_tones, config.recording)
+    if reads and not world.tracks.audio_hz:
+        raise HcalocError(f"{origin}: conditions.{name}: it says how to read sound. Give it tracks.audio_hz too.")
+    return world

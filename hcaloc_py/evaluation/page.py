@@ -31,18 +31,36 @@ _SPREAD = ("mae", "median", "p95")
 def _shown(value: float | None) -> str:
     if value is None or not math.isfinite(value):
         return "-"
+    if isinstance(value, int):
+        return str(value)
     return f"{value:.{min(6, max(0, 2 - math.floor(math.log10(value))))}f}" if value > 0 else "0"
 
 
+def _several(rows: list[Row]) -> bool:
+    return any(row.get("source", 1) > 1 for row in rows)
+
+
+def _label(row: Row, rows: list[Row]) -> str:
+    return f"{row['system']} {row['source']}" if _several(rows) and "source" in row else row["system"]
+
+
+def _counts(rows: list[Row]) -> dict[str, str]:
+    """The last columns, and their titles."""
+    own = {"found_percent": "found %", "ghost_percent": "ghosts %", "switches": "switches"}
+    extra = own if _several(rows) else {"found_percent": "found %", "surplus_percent": "second %"}
+    return {"flagged_percent": "flagged %"} | extra | {"ms_per_frame": "ms/frame"}
+
+
 def text_table(rows: list[Row]) -> str:
+    """With several true sources, each system has a row for each."""
+    counts, width = _counts(rows), max(10, *(len(_label(row, rows)) for row in rows))
+    titles = ["MAE", "median", "p95"] * 3 + list(counts.values())
+    keys = [*(f"{name}_{kind}_{unit}" for name, unit in COORDINATES for kind in _SPREAD), *counts]
     lines = [
-        " " * 10 + "".join(f"{f'{name} ({unit})':^30}" for name, unit in COORDINATES),
-        f"{'system':10}" + f"{'MAE':>10}{'median':>10}{'p95':>10}" * 3 + f"{'flagged %':>11}{'ms/frame':>10}",
+        " " * width + "".join(f"{f'{name} ({unit})':^30}" for name, unit in COORDINATES),
+        f"{'system':{width}}" + "".join(f"{title:>10}" for title in titles),
+        *(f"{_label(row, rows):{width}}" + "".join(f"{_shown(row[key]):>10}" for key in keys) for row in rows),
     ]
-    for row in rows:
-        keys = [f"{name}_{kind}_{unit}" for name, unit in COORDINATES for kind in _SPREAD]
-        errors = "".join(f"{_shown(row[key]):>10}" for key in keys)
-        lines.append(f"{row['system']:10}{errors}{_shown(row['flagged_percent']):>11}{_shown(row['ms_per_frame']):>10}")
     return "\n".join(line.rstrip() for line in lines)
 
 
@@ -65,6 +83,8 @@ def page_html(
         coordinates=COORDINATES,
         spread=_SPREAD,
         tables=tables,
+        label=_label,
+        counts=_counts,
         changes={condition: json.dumps(change) for condition, change in config.conditions.items()},
         images=[(caption, base64.b64encode(png).decode()) for caption, png in images],
         settings=config.model_dump_json(indent=1),

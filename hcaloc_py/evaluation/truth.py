@@ -1,4 +1,4 @@
-"""Where a source truly was at a recording's times, and a track's errors against that."""
+"""Where each source truly was at a recording's times, and a track's errors against that."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -8,6 +8,7 @@ import numpy as np
 
 from hcaloc_py.config.geometry import ArrayShape
 from hcaloc_py.errors import HcalocError
+from hcaloc_py.evaluation.matching import Pairs, Reported, Tally, runs
 from hcaloc_py.evaluation.metrics import ERROR_COLUMNS, POSITION_COLUMNS, summary
 from hcaloc_py.formats.times import parse_time
 from hcaloc_py.formats.truth import TruthTable, read_track, read_truth_table
@@ -24,14 +25,29 @@ class Truth:
     positions: np.ndarray  # (row, 3); NaN where the table does not say
     recordings: np.ndarray | None
     from_gps: bool  # then the bearing is where the source is, not where its sound comes from
+    sources: np.ndarray  # each row's, as an index of `names`
+    names: tuple[str, ...]  # one empty name if the table has one source
 
-    def at(self, times_s: np.ndarray, recording: str = "") -> np.ndarray:
-        """(time, 3), NaN outside the table's times. A table of one row is a source that stays there."""
+    def each_at(self, times_s: np.ndarray, recording: str = "") -> np.ndarray:
+        """(time, source, 3), NaN outside a source's times. One that has one row stays there.
+
+        The times are (time,), or (time, source).
+        """
         rows = np.argsort(self.times_s, kind="stable")
         if self.recordings is not None and recording:
             rows = rows[self.recordings[rows] == recording]
         elif self.recordings is not None and len(set(self.recordings)) > 1:
             raise HcalocError(f"{self.path} holds several recordings. Keep one, or name the recording in a wav.scp.")
+        times_s = np.broadcast_to(np.transpose(times_s), (len(self.names), len(times_s)))
+        return np.stack([self._path(rows[self.sources[rows] == n], own) for n, own in enumerate(times_s)], axis=1)
+
+    def at(self, times_s: np.ndarray, recording: str = "") -> np.ndarray:
+        """(time, 3): the source, at the times that have just one."""
+        each = self.each_at(times_s, recording)
+        alone = np.isfinite(each).any(axis=2).sum(axis=1, keepdims=True) == 1
+        return np.where(alone, np.fmax.reduce(each, axis=1), np.nan)
+
+    def _path(self, rows: np.ndarray, times_s: np.ndarray) -> np.ndarray:
         if len(rows) == 1:
             return self.positions[rows].repeat(len(times_s), axis=0)
         polar = self.positions[rows, 1] * np.exp(1j * np.radians(self.positions[rows, 0]))
@@ -42,7 +58,7 @@ class Truth:
         if len(repeated):
             raise HcalocError(
                 f"{self.path} gives two positions at {self.times_s[repeated[0]]:g} s. Give one source's track, or add "
-                "a recording column."
+                "a source or recording column."
             )
         found = np.full((len(times_s), 3), np.nan)
         for column, values in enumerate(self.positions[rows].T):
@@ -75,11 +91,16 @@ def _from_start(table: TruthTable, start: datetime | None) -> Truth:
         times_s = clock.after(start) if start else clock.seconds
     except ValueError as error:
         raise HcalocError(f"{table.path}: {error}.") from error
+    labels = np.full(len(times_s), "") if table.sources is None else table.sources
+    names = sorted(set(labels.tolist()) - {""}, key=lambda name: (not name.isdigit(), name.zfill(20 * name.isdigit())))
+    index = {name: number for number, name in enumerate(names)}
+    sources = np.array([index.get(name, 0) for name in labels.tolist()])
     kept = np.isfinite(times_s) & np.isfinite(table.positions).any(axis=1)
-    if kept.sum() < 2:  # one good row among several is no source that stays there
-        kept = np.isfinite(times_s)
+    # One good row among several is no source that stays there.
+    kept |= np.isfinite(times_s) & (np.bincount(sources, kept)[sources] < 2) & ((labels != "") | (not names))
     recordings = None if table.recordings is None else table.recordings[kept]
-    return Truth(table.path, times_s[kept], table.positions[kept], recordings, table.from_gps)
+    rows = times_s[kept], table.positions[kept], recordings
+    return Truth(table.path, *rows, table.from_gps, sources[kept], tuple(names or [""]))
 
 
 def read_truth(path: Path, origin: tuple[float, float] | None = None, start: str | None = None) -> Truth:
@@ -108,9 +129,9 @@ def _truth_by_recording(track: Columns, truths: dict[str, Truth], own_clocks: bo
     names, truth = _names(track), next(iter(truths.values()))
     if truth.recordings is None and len(truths) > 1 and not own_clocks:
         raise HcalocError(f"{truth.path} has no recording column, and the track holds several recordings. Add one.")
-    found = np.empty((len(names), 3))
+    found = np.empty((len(names), len(truth.names), 3))
     for name, own in truths.items():
-        found[names == name] = own.at(track["time_s"][names == name], name.removeprefix("'"))
+        found[names == name] = own.each_at(track["time_s"][names == name], name.removeprefix("'"))
     if np.isnan(found).all():
         raise HcalocError(
             f"{truth.path} covers {truth.times_s.min():g} to {truth.times_s.max():g} s from the recording's start, and "
@@ -120,33 +141,60 @@ def _truth_by_recording(track: Columns, truths: dict[str, Truth], own_clocks: bo
 
 
 def truth_of(track: Columns, truth: Truth) -> np.ndarray:
-    """(row, 3): the truth at each of the track's times."""
+    """(row, source, 3): the truth at each of the track's times."""
     return _truth_by_recording(track, dict.fromkeys(_names(track), truth))
 
 
 def as_heard(true: np.ndarray, shape: ArrayShape, lead_deg: np.ndarray) -> np.ndarray:
-    """Positions of the source now, with the bearing that the array reports for its sound."""
-    return np.column_stack([shape.reported_deg(true[:, 0]) - np.nan_to_num(lead_deg), true[:, 1:]])
+    """(row, source, 3) positions now, with the bearing that the array reports for their sound."""
+    azimuth_deg = shape.reported_deg(true[..., :1]) - np.nan_to_num(lead_deg)[:, None, None]
+    return np.concatenate([azimuth_deg, true[..., 1:]], axis=2)
 
 
-def _figures(track: Columns, true: np.ndarray, from_gps: bool) -> dict[str, float]:
-    """Over the rows that have both an estimate and a truth."""
-    blank = np.full(len(true), np.nan)
-    positions = np.column_stack([track.get(name, blank) for name in POSITION_COLUMNS])
-    axes_deg = (positions[:, 0] + track.get("mirror_azimuth_deg", blank)) / 2
-    shape = ArrayShape(False, next((float(axis) % 180 for axis in axes_deg[np.isfinite(axes_deg)]), None))
-    differences = shape.differences(
-        positions, as_heard(true, shape, track.get("lead_deg", blank)) if from_gps else true
+def _reported(track: Columns, window: np.ndarray, recording: np.ndarray) -> Reported:
+    blank = np.full(len(window), np.nan)
+    positions, errors = (
+        np.column_stack([track.get(name, blank) for name in names]) for names in (POSITION_COLUMNS, ERROR_COLUMNS)
     )
-    errors = np.column_stack([track.get(name, blank) for name in ERROR_COLUMNS])
-    counts = {"rows": len(true), "scored_rows": int(np.isfinite(differences).any(axis=1).sum())}
-    return counts | summary(differences, true, errors, azimuth_mre=False)
+    placed = np.isfinite(positions).any(axis=1)
+    status = track.get("status", np.where(placed, "ok", "no_source"))
+    numbers = np.unique(track.get("source", blank).astype(str), return_inverse=True)[1]
+    numbers = 1 + np.unique(numbers + len(numbers) * recording, return_inverse=True)[1]
+    return Reported(window, numbers * (status != "no_source"), placed & (status == "ok"), positions, errors)
 
 
-def score_against(
+def _figures(track: Columns, true: np.ndarray, truth: Truth) -> dict[str, dict[str, float]]:
+    """Errors are over the rows that have both an estimate and a truth."""
+    recording = np.unique(_names(track), return_inverse=True)[1]
+    order = np.lexsort((track["time_s"], recording))
+    order = order[np.isfinite(true[order]).any(axis=(1, 2))]  # of other times, nothing is known
+    count, blank = len(true), np.full(len(order), np.nan)
+    track, true, recording = {title: each[order] for title, each in track.items()}, true[order], recording[order]
+    several = "source" in track or len(truth.names) > 1
+    rows = _reported(track, runs(recording, track["time_s"]) if several else np.arange(len(order)), recording)
+    axes_deg = (rows.positions[:, 0] + track.get("mirror_azimuth_deg", blank)) / 2
+    shape = ArrayShape(False, next((float(axis) % 180 for axis in axes_deg[np.isfinite(axes_deg)]), None))
+    pairs = Pairs.of(shape, rows, as_heard(true, shape, track.get("lead_deg", blank)) if truth.from_gps else true)
+    rows = pairs.reported(rows)
+    tally = Tally(shape, rows, pairs.source, pairs.truth, recording[pairs.row])
+    differences = shape.differences(rows.positions, pairs.truth)
+
+    def figures(source: int | None) -> dict[str, float]:
+        own = slice(None) if source is None else pairs.source == source
+        counts = {"rows": count, "scored_rows": int(np.isfinite(differences[own]).any(axis=1).sum())}
+        errors = summary(differences[own], pairs.truth[own], rows.errors[own], azimuth_mre=False)
+        return counts | errors | tally.figures(source)
+
+    return {"": figures(None)} | {name: figures(source) for source, name in enumerate(truth.names) if name}
+
+
+def scores_against(
     track: Columns | Path, truth: Path, origin: tuple[float, float] | None, start: str | None
-) -> dict[str, float]:
-    """With no `start`, each recording's is taken from the track's time_utc."""
+) -> dict[str, dict[str, float]]:
+    """Of all true sources together, under an empty name, and of each if there are several.
+
+    With no `start`, each recording's is taken from the track's time_utc.
+    """
     columns = track if isinstance(track, dict) else read_track(track)
     table, names = read_truth_table(truth, origin or array_position(columns)), _names(columns)
     if not len(names) or np.isnan(columns["time_s"]).any():
@@ -155,4 +203,4 @@ def score_against(
     starts = {name: given or _start_of(columns, names == name) for name in np.unique(names)}
     truths = {name: _from_start(table, own) for name, own in starts.items()}
     own_clocks = not given and all(starts.values()) and table.clocks[0].since != "start"
-    return _figures(columns, _truth_by_recording(columns, truths, own_clocks), table.from_gps)
+    return _figures(columns, _truth_by_recording(columns, truths, own_clocks), next(iter(truths.values())))

@@ -1,5 +1,6 @@
 """Tables of where a source was: truth from the array, GPS fixes, and the tracks that hcaloc writes."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from hcaloc_py.errors import HcalocError
 from hcaloc_py.formats.clocks import Clock, read_clocks
 from hcaloc_py.formats.coordinates import Position, bearings_and_ranges, read_coordinates
 from hcaloc_py.formats.gps import read_fixes
+from hcaloc_py.formats.layout import BLANKS
 from hcaloc_py.formats.tables import Table, read_table, read_text
 from hcaloc_py.formats.titles import DEGREES, METRES
 from hcaloc_py.formats.vertical import read_depths
@@ -17,6 +19,11 @@ _KILOMETRES = {unit: size / 1000 for unit, size in METRES.items()} | {"": 1, "nm
 _TRUE_DEGREES = DEGREES | dict.fromkeys(("degt", "degtrue", "true", "truedeg"), 1.0)
 _LEAST_RANGE_KM = 0.02  # 20,000 m misread as 20.000
 _MAX_RANGE_KM = 1000
+MAX_TRUE_SOURCES = 100
+# A navigation log's `source` says where each fix came from.
+_OF_A_FIX = re.compile(
+    r"(d?gps|gnss|rtk|ins|dr|dead.?reckon\w+|[us]+bl|lbl|ais|radar|manual|interp\w*|nav)[ _-]?\d?", re.I
+)
 
 
 @dataclass(frozen=True)
@@ -26,6 +33,7 @@ class TruthTable:
     positions: np.ndarray  # (row, 3): azimuth in degrees, range in km and depth in m; NaN where it does not say
     recordings: np.ndarray | None
     from_gps: bool
+    sources: np.ndarray | None = None  # each row's, by name, if there are several
 
 
 def read_truth_table(path: Path, origin: Position | None) -> TruthTable:
@@ -34,8 +42,8 @@ def read_truth_table(path: Path, origin: Position | None) -> TruthTable:
         polar = _from_fixes(path, origin, log.latitudes, log.longitudes)
         return TruthTable(path, [log.clock], np.column_stack([*polar, np.nan * polar[0]]), None, True)
     table = read_table(path)
-    clocks = read_clocks(table)
-    if not clocks and (len(table.rows) > 1 or not table.header):
+    clocks, sources = read_clocks(table), _sources(table)
+    if not clocks and (len(table.rows) > (1 if sources is None else len(set(sources))) or not table.header):
         raise HcalocError(
             f"{path} has no time column, or an empty one ({table.titles}). Give it a header such as "
             "time_s,azimuth_deg,range_km,depth_m."
@@ -63,7 +71,30 @@ def read_truth_table(path: Path, origin: Position | None) -> TruthTable:
         )
     named = table.find("recording|utt|key")
     recordings = np.array(table.texts(named[0])) if named else None
-    return TruthTable(path, clocks or [Clock(np.zeros(1), "start")], positions, recordings, from_gps)
+    if sources is not None and len(unnamed := np.flatnonzero((sources == "") & np.isfinite(positions).any(axis=1))):
+        raise table.fault(unnamed[0], "the row has no source, and others have. Give it on every row.")
+    clocks = clocks or [Clock(np.zeros(len(positions)), "start")]
+    return TruthTable(path, clocks, positions, recordings, from_gps, sources)
+
+
+def _sources(table: Table) -> np.ndarray | None:
+    """Numbers are written one way, so that 1 and 1.0 are one source, and so are names in any letter case."""
+    if not (columns := table.matches("(source|src)(id|no|name)?")):
+        return None
+    cells, spelt = table.texts(min(columns)), {"": ""}
+    names = {}
+    for cell in dict.fromkeys(cells):
+        name = "" if cell.lower() in BLANKS else re.sub(r"^\+?0*(\d+)([.,]0*)?$", r"\1", cell)
+        names[cell] = spelt.setdefault(name.lower(), name)
+    distinct = set(names.values()) - {""}
+    if len(distinct) < 2 or all(map(_OF_A_FIX.fullmatch, distinct)):
+        return None
+    if len(distinct) > MAX_TRUE_SOURCES:
+        raise HcalocError(
+            f"{table.path} names {len(distinct)} sources, and the limit is {MAX_TRUE_SOURCES}. Keep those that may be "
+            f"heard, or rename the column {table.header[min(columns)]!r} if it holds something else."
+        )
+    return np.array([names[cell] for cell in cells])
 
 
 def _polar(table: Table, has_fixes: bool) -> tuple[np.ndarray | None, np.ndarray | None]:

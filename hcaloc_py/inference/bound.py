@@ -18,12 +18,16 @@ def bound(site: World, propagator: Propagator, positions: np.ndarray, ocean: np.
     """(frame, 3): the least standard deviations that the five frames round each of a track's positions allow.
 
     Unknown are the position, the uncertain ocean parameters (with the variance of their prior), and each
-    tone's level and noise. The velocity and the sensors count as known.
+    tone's level and noise. The velocity and the sensors count as known, and the first of
+    `tracks.sources` as alone. It is NaN for sweeps, and for tones that are not the signal's.
     """
-    frames, signal = len(positions), site.signal
+    frames, signal, source = len(positions), site.signal, site.tracks.sources[0]
+    bins = np.count_nonzero(signal.bin_snrs(source))
+    if source.spectrum == "sweeps" or not bins or (source.spectrum == "tones" and bins < len(signal.tones_of(source))):
+        return np.full((frames, 3), np.nan)
     sources = Sources(positions[:, None], np.tile(ocean, (frames, 1)), np.zeros(frames))
     field = propagator.replicas_and_jacobian(sources, signal.tones_hz)[:, None]
-    heard = at_levels(field[:, 0, 0], signal.bin_snrs(site.tracks.sources[0]))
+    heard = at_levels(field[:, 0, 0], signal.bin_snrs(source))
     if site.noise.ambient or site.noise.sensor_spread_db:
         whitener = np.linalg.inv(np.linalg.cholesky(noise_covariance(site, propagator).astype(complex)))
         field, heard = (np.matvec(whitener.astype(np.complex64), part) for part in (field, heard))
@@ -34,7 +38,12 @@ def bound(site: World, propagator: Propagator, positions: np.ndarray, ocean: np.
     jacobian = Subspace.of(field).jacobian(field, turn_information(snr))[:, rows]
 
     windows = Windows.round_frames(frames, CONTEXT)
-    snapshots = (signal.snapshots + 2 * CONTEXT) / (2 * CONTEXT + 1) if signal.sliding else signal.snapshots
+    sliding = signal.sliding or site.tracks.audio_hz
+    snapshots = (signal.snapshots + 2 * CONTEXT) / (2 * CONTEXT + 1) if sliding else signal.snapshots
+    if (
+        site.tracks.audio_hz and source.spectrum == "broadband"
+    ):  # each frequency stands for its share of the band's bins
+        snapshots *= max(1, np.ptp(signal.band_of(source)) * signal.frame_s / bins)
     each = real_products(jacobian, jacobian).astype(float)
     information = snapshots * np.einsum("wm,wmqr->wqr", windows.present, each[windows.frames])
     covariance = covariance_of(information, 12 / np.square(list(widths.values())))

@@ -18,6 +18,7 @@ from hcaloc_py.config.load import validate
 from hcaloc_py.config.schema import Config
 from hcaloc_py.config.uncertainty import TILT
 from hcaloc_py.errors import HcalocError
+from hcaloc_py.evaluation.matching import Reported, likeliest_turn_deg, owners_of, runs
 from hcaloc_py.evaluation.truth import Columns, Truth, as_heard
 from hcaloc_py.formats.grids import mean_position
 from hcaloc_py.formats.sensors import GAIN_TITLES
@@ -117,22 +118,25 @@ def _track_fit(
 
 
 def _rows(system: FieldSystem, recordings: dict[str, Recording], truths: dict[str, Truth], shown: bool) -> Rows:
-    """Those that are `ok`, and have a truth if there is any."""
+    """Those that are `ok`, and are of a source in the truth if there is any."""
     total, parts, covered = sum(each.window_count for each in recordings.values()), [], not truths
+    shape, numbered = system.site.array_shape, 0
     with bars.shares("locate", shown) as show:
         located = locate_recordings(system, recordings, lambda done: show(done / total), calibrating=False)
         for number, (name, times_s, estimates) in enumerate(located):
-            now = then = np.full((len(times_s), 3), np.nan)
+            now = then = np.full((len(times_s), 1, 3), np.nan)
             if truths:
-                now = then = truths[name].at(times_s, name)
+                now = then = truths[name].each_at(times_s, name)
             if truths and truths[name].from_gps:  # sound arrives from where the source was
-                then = truths[name].at(times_s - np.nan_to_num(1000 * now[:, 1]) / SOUND_M_S, name)
-                if not system.site.array_shape.vertical and system.site.array_shape.axis_deg is None:
-                    then = np.where(np.isnan(then), as_heard(now, system.site.array_shape, estimates.lead_deg), then)
+                then = truths[name].each_at(times_s[:, None] - np.nan_to_num(1000 * now[..., 1]) / SOUND_M_S, name)
+                if not shape.vertical and shape.axis_deg is None:
+                    then = np.where(np.isnan(then), as_heard(now, shape, estimates.lead_deg), then)
                 now = np.where(np.isnan(then), np.nan, now)
-            known, start = np.isfinite(now).any(axis=1) | (not truths), recordings[name].start
+            known, start = np.isfinite(now).any(axis=(1, 2)) | (not truths), recordings[name].start
             covered |= bool(known.any())
             clock_s = times_s + (start.timestamp() if start else number * _DAY_S)
+            estimates = replace(estimates, source=estimates.source + numbered)  # each recording counts from 1
+            numbered = estimates.source.max(initial=numbered)
             parts.append(Rows(clock_s, estimates, now, then).select(known & (estimates.status == Status.OK)))
     if not parts:
         raise HcalocError("no file of the recording could be read. `hcaloc locate` says why.")
@@ -143,7 +147,14 @@ def _rows(system: FieldSystem, recordings: dict[str, Recording], truths: dict[st
             "none of its windows. Check the table's times, which are UTC unless they say otherwise, and --start."
         )
     times, rows, nows, thens = zip(*parts)
-    return Rows(np.concatenate(times), Estimates.joined(list(rows)), np.vstack(nows), np.vstack(thens))
+    every = Rows(np.concatenate(times), Estimates.joined(list(rows)), np.vstack(nows), np.vstack(thens))
+    owners = np.zeros(len(every.times_s), int)
+    if truths and len(owners):
+        reported = Reported.of(every.estimates)._replace(window=runs(every.times_s))
+        turn_deg = likeliest_turn_deg(shape, reported, every.then)
+        owners = owners_of(shape, reported, np.add(every.then, [turn_deg, 0, 0]))
+    own = np.arange(len(owners)), owners
+    return every._replace(now=every.now[own], then=every.then[own]).select(owners >= 0)
 
 
 def _place(site: Config, track: TrackFit) -> dict[str, float]:

@@ -56,7 +56,7 @@ def prepare(
         if not targets:
             raise HcalocError(
                 f"{truth.path} gives no whole position (bearing, range and depth) within the config's source limits "
-                "at any time of the recording. Check its times, units and columns."
+                "at any time at which it has one source, on the loudest bearing. Check its times, units and columns."
             )
 
     entries = write_ark(folder / "feats.ark", utterances())

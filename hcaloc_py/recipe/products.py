@@ -99,7 +99,7 @@ def decoded(experiment: Experiment, test_set: str, system: str) -> Product:
     settings["model"] = read_json(manifest, "Rerun stage 3.")["crc32"] if manifest.exists() else None
     if test_set != TEST:
         world = Experiment(experiment.name, under_condition(config, test_set))
-        settings["condition"] = _settings(world, *_WORLD)
+        settings["condition"] = _settings(world, *_WORLD, "recording")
     elif config.measured:
         truth = config.measured.truth
         files = config.measured.paths + ([Path(truth)] if isinstance(truth, str) else [])

@@ -37,7 +37,9 @@ def make_report(experiment: Experiment, queue: Queue) -> None:
     }
     if subset := experiment.options.test_data:
         decoded[products.TEST] = _subset(decoded[products.TEST], Path(subset))
-    tables = {name: [_row(experiment, *pair) for pair in results.items()] for name, results in decoded.items()}
+    tables = {
+        name: [row for pair in results.items() for row in _rows(experiment, *pair)] for name, results in decoded.items()
+    }
     sweep = _snr_sweep(experiment, tables)
     figures = [
         (name, caption, figure, exp / "figures" / f"{name}.png")
@@ -50,6 +52,7 @@ def make_report(experiment: Experiment, queue: Queue) -> None:
     (exp / "conditions.csv").unlink(missing_ok=True)
     # Times stand apart, so that a rerun gives the very same results.csv.
     times = [{key: row[key] for key in ("system", "ms_per_frame")} for row in tables[products.TEST]]
+    times = list({row["system"]: row for row in times}.values())
     errors = {name: [{k: v for k, v in row.items() if k != "ms_per_frame"} for row in tables[name]] for name in tables}
     write_text(exp / "timing.csv", rows_text(times))
     if others := [{"condition": name} | row for name in config.conditions for row in errors[name]]:
@@ -64,16 +67,25 @@ def _subset(results: dict[str, Decoded], folder: Path) -> dict[str, Decoded]:
     names, utts = list(read_pairs(folder / "utt2spk")), next(iter(results.values())).columns["utt"]
     if not names or not np.isin(names, utts).all():
         raise HcalocError(f"{folder} is not a subset of this experiment's test tracks. Make it from data/NAME/test.")
-    rows = np.isin(utts, names)
-    return {
-        system: Decoded({title: column[rows] for title, column in each.columns.items()}, each.seconds * rows.mean())
-        for system, each in results.items()
-    }
+    return {system: each.select(np.isin(each.columns["utt"], names)) for system, each in results.items()}
 
 
-def _row(experiment: Experiment, system: str, decoded: Decoded) -> Row:
+def _rows(experiment: Experiment, system: str, decoded: Decoded) -> Iterator[Row]:
+    """One for each true source."""
+    yardstick, windows, true = system_named(system).needs_truth, decoded.windows, decoded.columns["true_source"]
+    ms_per_frame = np.nan if yardstick else 1000 * decoded.seconds / (windows[-1] + 1)
+    if experiment.config.measured:  # nothing is known of the times that its truth leaves out
+        decoded = decoded.select(np.isin(windows, windows[np.isfinite(true)]))
+    tally = decoded.tally(experiment.config.array_shape)
+    for number in np.unique(true[np.isfinite(true)]).astype(int).tolist() or [1]:
+        counts = {name: np.nan if yardstick else value for name, value in tally.figures(number - 1).items()}
+        row = _errors(experiment, system, decoded.of_source(number))
+        yield row | {"source": number} | counts | {"ms_per_frame": ms_per_frame}
+
+
+def _errors(experiment: Experiment, system: str, decoded: Decoded) -> Row:
     truth, on_paper_track = decoded.truth, experiment.config.tracks.kind == "paper"
-    if yardstick := system_named(system).needs_truth:
+    if system_named(system).needs_truth:
         figures = bound_summary(decoded.errors, truth, on_paper_track)
     else:
         differences = experiment.config.array_shape.differences(decoded.positions, truth)
@@ -82,7 +94,6 @@ def _row(experiment: Experiment, system: str, decoded: Decoded) -> Row:
     row |= {name: value for name, value in figures.items() if "_mae_" in name} | figures
     fitted = np.isfinite(decoded.columns["fit"]).any()
     row["flagged_percent"] = 100 * np.mean(decoded.columns["status"] != "ok") if fitted else np.nan
-    row["ms_per_frame"] = np.nan if yardstick else 1000 * decoded.seconds / len(truth)
     row["frames"] = len(truth)
     if experiment.config.measured and len(truth) == 1:
         row |= dict(zip(("azimuth_deg", "range_km", "depth_m"), decoded.positions[0]))
@@ -99,11 +110,15 @@ def _snr_sweep(experiment: Experiment, tables: dict[str, list[Row]]) -> dict[flo
             and changes.get("signal", {}).keys() <= {"snr_db", "snr_over"}
             and changes.get("tracks", {}).keys() <= {"test"}
         ):
-            sweep[float(10 * np.log10(world(experiment, name).signal.bin_snr))] = rows
+            sweep[float(10 * np.log10(world(experiment, name).signal.bin_snr))] = [
+                row for row in rows if row["source"] == 1
+            ]
     return dict(sorted(sweep.items()))
 
 
 def _track_results(decoded: Decoded, count: int) -> list[TrackResult]:
+    """Of each track's first source."""
+    decoded = decoded.of_source(1)
     rows = [decoded.columns["utt"] == name for name in np.unique(decoded.columns["utt"])[:count]]
     return [TrackResult(decoded.truth[r], decoded.positions[r], decoded.errors[r]) for r in rows]
 

@@ -99,7 +99,7 @@ class Voice:
         number: int,
     ) -> None:
         signal, geometry = world.signal, Geometry(world, ocean)
-        self.course, self.rate_hz = course, rate_hz
+        self.course, self.emission, self.rate_hz = course, emission, rate_hz
         path, radius_m = course.heard(np.linspace(0, duration_s, 1001)), np.hypot(*world.array.offsets_m.T).max()
         plan_m, far_m = 1000 * path[:, 1] * np.exp(1j * np.radians(path[:, 0])), 1000 * path[:, 1].max()
         speed_m_s, sink_m_s = (abs(np.diff(part)).max() * 1000 / duration_s for part in (plan_m, path[:, 2]))

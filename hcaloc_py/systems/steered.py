@@ -23,6 +23,7 @@ from hcaloc_py.systems.examples import ExampleMaker, Targets
 from hcaloc_py.systems.networks import Labeller, Network, Utterance
 
 _EXAMPLES_PER_UTTERANCE = 2000
+_OTHER_SOURCE_DEG = 5  # beyond the largest target: an error of the array's heading may be so large
 _VALUES_PER_TONE = 100  # about; it depends on the beams that the array can form
 
 
@@ -61,8 +62,11 @@ class SteeredNetwork(Network):
             frames = np.arange(observation.estimates)[block.keep] + observation.span // 2
             positions, oceans = truth(observation.times_s[frames]), np.zeros((len(frames), waveguide.parameter_count))
             features = steered_features(scan.steering, scene.observation.values, scene.bearings)[frames]
-            targets = Targets(self.config, scan.steering).encode(positions, oceans, scene.bearings.azimuth_deg[frames])
-            return positions, features, targets
+            targets, scanned_deg = Targets(self.config, scan.steering), scene.bearings.azimuth_deg[frames]
+            # Where the scan is on some louder source, the features are that one's.
+            apart_deg = abs(targets.shape.difference_deg(positions[:, 0], scanned_deg))
+            positions[apart_deg > _OTHER_SOURCE_DEG + 3 * targets.bearing_deg] = np.nan
+            return positions, features, targets.encode(positions, oceans, scanned_deg)
 
         return label
 
