@@ -5,11 +5,14 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib import rc_context
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from hcaloc_py.files import replacing
 
 LABELS = ("azimuth (deg)", "range (km)", "depth (m)")
+GROUND = "#d9c7a3"
 _DPI = 110
 
 
@@ -21,6 +24,34 @@ def panels(rows: int, columns: int, height: float = 3.4) -> tuple[Figure, np.nda
         each.ticklabel_format(useOffset=False)
         each.spines[["top", "right"]].set_visible(False)
     return figure, axes
+
+
+def source_colour(index: int) -> str:
+    """Okabe and Ito's, which people with colour blindness can tell apart. Their yellow is darkened."""
+    colours = "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#999933"
+    return colours[index % len(colours)]
+
+
+def legend_above(figure: Figure, title: str | None = None) -> None:
+    """One entry for each label in any of its axes."""
+    entries: dict = {}
+    for axes in figure.axes:
+        for handle, label in zip(*axes.get_legend_handles_labels()):
+            entries.setdefault(label, handle)
+    figure.legend(entries.values(), entries, loc="outside upper center", ncols=7, frameon=False, title=title)
+
+
+def literal(text: str) -> str:
+    """A user's text, which Matplotlib must not take for mathematics."""
+    return text.encode(errors="backslashreplace").decode().replace("$", r"\$")
+
+
+def plain_ticks(axis: Axis) -> None:
+    """For a logarithmic axis whose limits are set: decimals, and enough of them over less than a decade."""
+    decades = abs(np.log10(np.divide(*axis.get_view_interval())))
+    axis.set_major_locator(LogLocator(subs=(1,) if decades > 2.5 else (1, 3) if decades > 1.3 else (1, 2, 3, 5, 7)))
+    axis.set_major_formatter("{x:.3g}")
+    axis.set_minor_formatter(NullFormatter())
 
 
 def plan_km(azimuth_deg: np.ndarray, range_km: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,16 +1,14 @@
 """The result tables as text, and the report as one self-contained page."""
 
-import base64
 import json
 import math
-from importlib.resources import files
 from typing import Any
 
-from jinja2 import Environment
 from matplotlib.figure import Figure
 
 from hcaloc_py.config.schema import Config
 from hcaloc_py.evaluation.metrics import COORDINATES
+from hcaloc_py.evaluation.templates import rendered, shown
 from hcaloc_py.systems.base import system_named
 
 Row = dict[str, Any]
@@ -26,14 +24,6 @@ TABLE_I: Row = {
     "depth_mre_percent": 0.9,
 }
 _SPREAD = ("mae", "median", "p95")
-
-
-def _shown(value: float | None) -> str:
-    if value is None or not math.isfinite(value):
-        return "-"
-    if isinstance(value, int):
-        return str(value)
-    return f"{value:.{min(6, max(0, 2 - math.floor(math.log10(value))))}f}" if value > 0 else "0"
 
 
 def _several(rows: list[Row]) -> bool:
@@ -59,7 +49,7 @@ def text_table(rows: list[Row]) -> str:
     lines = [
         " " * width + "".join(f"{f'{name} ({unit})':^30}" for name, unit in COORDINATES),
         f"{'system':{width}}" + "".join(f"{title:>10}" for title in titles),
-        *(f"{_label(row, rows):{width}}" + "".join(f"{_shown(row[key]):>10}" for key in keys) for row in rows),
+        *(f"{_label(row, rows):{width}}" + "".join(f"{shown(row[key]):>10}" for key in keys) for row in rows),
     ]
     return "\n".join(line.rstrip() for line in lines)
 
@@ -71,22 +61,20 @@ def page_html(
     images: list[tuple[str, bytes]],
     versions: dict[str, str],
 ) -> str:
-    environment = Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    environment.filters["shown"] = _shown
     if config.tracks.kind == "paper" and not config.measured:
         tables = tables | {"test": [TABLE_I, *tables["test"]]}
-    return environment.from_string(files(__package__).joinpath("report.html").read_text()).render(
-        name=name,
+    return rendered(
+        "report",
+        name,
+        images,
         config=config,
         bounded=any(system_named(system).needs_truth for system in config.systems),
         bin_snr_db=10 * math.log10(config.signal.bin_snr),
-        coordinates=COORDINATES,
         spread=_SPREAD,
         tables=tables,
         label=_label,
         counts=_counts,
         changes={condition: json.dumps(change) for condition, change in config.conditions.items()},
-        images=[(caption, base64.b64encode(png).decode()) for caption, png in images],
         settings=config.model_dump_json(indent=1),
         versions=versions,
     )

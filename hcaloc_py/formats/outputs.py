@@ -130,6 +130,12 @@ def prepared_files(folder: Path) -> list[tuple[Path, OutputKind]]:
     return [(path, OutputKind("part of a labelled data directory", _is_prepared, (path.suffix,))) for path in paths]
 
 
+def page_kind(command: str) -> OutputKind:
+    mark = f'<meta name="generator" content="hcaloc {command}">'.encode()
+    return OutputKind(f"a page of hcaloc {command}", lambda path: mark in _head(path), (".html", ".htm"))
+
+
+DESIGN_PAGE, EXPLAIN_PAGE = page_kind("design"), page_kind("explain")
 TRACK = OutputKind("a track", _is_track)
 SENSOR_TABLE = OutputKind("a sensor table", _is_sensor_table)
 FITTED_CONFIG = OutputKind("an unedited config", _is_fitted_config, (".toml",))
