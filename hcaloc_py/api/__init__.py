@@ -4,6 +4,7 @@ from hcaloc_py.api.acoustics import bound, modes, replicas, transmission_loss
 from hcaloc_py.api.data import covariances, dataset, simulate
 from hcaloc_py.api.given import load_config
 from hcaloc_py.api.models import configured, load_model, load_plugin, model_from_config, save_model, train
+from hcaloc_py.api.planning import design
 from hcaloc_py.api.recordings import SkippedFiles, calibrate, locate, score, score_sources
 from hcaloc_py.config.schema import Config
 from hcaloc_py.errors import HcalocError
@@ -27,6 +28,7 @@ __all__ = [
     "configured",
     "covariances",
     "dataset",
+    "design",
     "load_config",
     "load_model",
     "load_plugin",

@@ -13,7 +13,7 @@ from hcaloc_py.cores import core_count, in_order
 from hcaloc_py.errors import HcalocError
 from hcaloc_py.formats.timeline import Run, Skip, Timeline, Unreadable, note_some
 from hcaloc_py.frontend.channels import Channels, clipped
-from hcaloc_py.frontend.taper import tukey
+from hcaloc_py.frontend.taper import TAPERED, tukey
 from hcaloc_py.frontend.tones import ToneFollower
 from hcaloc_py.observation import Block, block_plan
 
@@ -21,8 +21,6 @@ _MAX_FRAME_BYTES = 4e9
 _FRAMES_BYTES = 2e8  # of the frames that are being transformed at once
 _FFT_BYTES = 2e6
 _LEVEL_BINS = 128
-# The share of a frame that is tapered. It costs 0.33 dB, and leaves a tone 86 dB down at 55 bins: 45 dB with no taper.
-_TAPERED = 0.2
 
 
 class SoundRecording:
@@ -58,7 +56,7 @@ class SoundRecording:
             raise HcalocError(
                 f"{timeline.name}: one frame is over {_MAX_FRAME_BYTES / 1e9:g} GB. Lower the sample rate."
             )
-        self.taper = tukey(self.length, _TAPERED)[:, None]
+        self.taper = tukey(self.length, TAPERED)[:, None]
         self.follower = ToneFollower(site, self.fft_length / timeline.rate_hz, self.length // 2)
 
     def _windows(self, run: Run) -> int:

@@ -44,6 +44,7 @@ class Family:
     reaches: list[Reach]
     home: Waveguide
     threads: int = 1
+    most_oceans: int = _MOST_OCEANS
 
     @cached_property
     def _span(self) -> np.ndarray:
@@ -74,7 +75,7 @@ class Family:
         work = np.sum(sizes**2 * np.maximum(1, sizes / 100) * np.where(leaky, _LEAKY_COST, 1))
         work *= max(4, np.ptp(self._span) / _WIDEST_STEP + 2)
         allowed = _WORK * np.clip(self.home.mode_counts.max() / 20, 1, 3) ** 1.25 / work
-        return int(np.clip(allowed, _FEWEST_OCEANS, _MOST_OCEANS))
+        return int(np.clip(allowed, _FEWEST_OCEANS, self.most_oceans))
 
     def _offsets(self, draw: np.ndarray) -> dict[str, float]:
         return {**self.offsets, **{name: value * width for value, (name, width) in zip(draw, self.widths.items())}}

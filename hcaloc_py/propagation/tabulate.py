@@ -21,6 +21,7 @@ from hcaloc_py.propagation.waveguide import Levels, Waveguide, stacked
 
 FAIR_ERROR, WORST_ERROR = 0.1, 0.5  # of a family's field: one that limits accuracy, and one that leaves none
 
+_ROUGH_TERMS = 10  # at least, of three oceans each. The bound at the default site is then within 1% of the family's
 _CHECK_OCEANS = 16
 _CHECK_MODES = 50  # with more, KRAKEN takes half a second, so a check solves the elements whole in its place
 _DEPTHS_PER_WAVELENGTH = 12
@@ -88,6 +89,13 @@ def fit_surrogate(site: Site, threads: int = 1, progress: Callable[[float], obje
             misfits.append(misfit)
             progress((family.levels.size + len(misfits)) / steps)
     return replace(surrogate, field_error=float(np.sqrt(abs(np.mean(misfits)))))
+
+
+def rough_surrogate(site: Site) -> Waveguide:
+    """From few oceans, and unchecked: good for derivatives at the nominal ocean, in a fifth of the time."""
+    widths = site.half_widths()
+    family = _family(site, {}, widths, site.signal.tones_hz)
+    return replace(family, most_oceans=3 * max(_ROUGH_TERMS, 1 + len(widths))).waveguide()
 
 
 def _misfit(site: Site, surrogate: Waveguide, ocean: np.ndarray, tones_hz: np.ndarray) -> float:
