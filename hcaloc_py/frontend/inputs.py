@@ -19,6 +19,7 @@ from hcaloc_py.formats.takes import Stamped, channel_count, takes_of
 from hcaloc_py.formats.timeline import Skip, Timeline, lay_out
 from hcaloc_py.formats.times import parse_time
 from hcaloc_py.frontend import spectra
+from hcaloc_py.frontend.call_recording import CallRecording
 from hcaloc_py.frontend.recording import SoundRecording
 from hcaloc_py.kaldi.archives import read_pairs
 from hcaloc_py.observation import Block, jumps
@@ -46,7 +47,7 @@ class Reading:
 
 @dataclass(frozen=True)
 class Recording:
-    source: SoundRecording | spectra.SpectraRecording
+    source: SoundRecording | CallRecording | spectra.SpectraRecording
     start: datetime | None  # when its time in seconds is zero
 
     @property
@@ -59,7 +60,7 @@ class Recording:
 
     @property
     def window_count(self) -> int:
-        if isinstance(self.source, SoundRecording):
+        if not isinstance(self.source, spectra.SpectraRecording):
             return self.source.window_count
         return sum(max(1, len(run) - self.span + 1) for run in np.split(self.source.times_s, self.source.breaks))
 
@@ -68,10 +69,14 @@ class Recording:
 
     def unbroken(self, times_s: np.ndarray) -> list[np.ndarray]:
         """The rows of each stretch of these windows' times that has no gap in it."""
-        broken = jumps(times_s, self.step_s)
+        broken = jumps(times_s, self.step_s) | isinstance(self.source, CallRecording)
         if isinstance(self.source, SoundRecording):  # a gap may be too short to show in the times
             broken |= np.diff(np.searchsorted([run.start_s for run in self.source.timeline.runs], times_s)) > 0
         return np.split(np.arange(len(times_s)), np.flatnonzero(broken) + 1)
+
+
+def sound_source(timeline: Timeline, site: Site, skip: Skip) -> SoundRecording | CallRecording:
+    return (CallRecording if site.recording.spectrum == "calls" else SoundRecording)(timeline, site, skip)
 
 
 def refuse(fault: str) -> None:
@@ -100,7 +105,7 @@ def open_recordings(
         return {"": Recording(spectra.SpectraRecording(paths[0], site), reading.start_time)}
 
     def recording(timeline: Timeline, start: datetime | None) -> Recording:
-        return Recording(SoundRecording(timeline, site, skip), start)
+        return Recording(sound_source(timeline, site, skip), start)
 
     return open_sounds(paths, site, site.array.count, reading, skip, recording)
 

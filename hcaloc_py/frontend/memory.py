@@ -11,8 +11,7 @@ from hcaloc_py.errors import HcalocError
 from hcaloc_py.formats.audio import SoundFile
 from hcaloc_py.formats.takes import Take
 from hcaloc_py.formats.timeline import Timeline, lay_out
-from hcaloc_py.frontend.inputs import Reading, Recording, refuse
-from hcaloc_py.frontend.recording import SoundRecording
+from hcaloc_py.frontend.inputs import Reading, Recording, refuse, sound_source
 from hcaloc_py.frontend.spectra import SpectraRecording
 
 _SOUND, _SPECTRA = Path("the sound"), Path("the dict of spectra")  # as messages call them
@@ -25,7 +24,7 @@ def spectra_in_memory(arrays: Mapping[str, Any], site: Site, reading: Reading) -
 
 
 def sound_in_memory(given: Any, site: Site, reading: Reading) -> Recording:
-    return Recording(SoundRecording(timeline_of(given, reading), site, refuse), reading.start_time)
+    return Recording(sound_source(timeline_of(given, reading), site, refuse), reading.start_time)
 
 
 def timeline_of(given: Any, reading: Reading) -> Timeline:

@@ -2,6 +2,8 @@
 
 from collections import deque
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -12,27 +14,31 @@ from hcaloc_py.config.schema import Site
 from hcaloc_py.cores import core_count, in_order
 from hcaloc_py.errors import HcalocError
 from hcaloc_py.formats.timeline import Run, Skip, Timeline, Unreadable, note_some
+from hcaloc_py.frontend.band import BandBlock, spectra_at, sub_bands
 from hcaloc_py.frontend.channels import Channels, clipped
-from hcaloc_py.frontend.taper import TAPERED, tukey
+from hcaloc_py.frontend.taper import TAPERED, decorrelator, tukey
 from hcaloc_py.frontend.tones import ToneFollower
-from hcaloc_py.observation import Block, block_plan
+from hcaloc_py.observation import Block, Observation, block_plan
 
 _MAX_FRAME_BYTES = 4e9
 _FRAMES_BYTES = 2e8  # of the frames that are being transformed at once
-_FFT_BYTES = 2e6
+_WORTH_REFITTING = 1.5  # the whole band is read if it has this many times the bins round the site's frequencies
 _LEVEL_BINS = 128
+
+
+def require_rate(timeline: Timeline, top_hz: float) -> None:
+    if timeline.rate_hz <= 2 * top_hz:
+        raise HcalocError(
+            f"{timeline.name} is sampled at {timeline.rate_hz:g} Hz, too low a rate for a band that reaches "
+            f"{top_hz:.0f} Hz. Give a recording at over {2 * top_hz:.0f} Hz, or a model of lower frequencies."
+        )
 
 
 class SoundRecording:
     def __init__(self, timeline: Timeline, site: Site, skip: Skip) -> None:
         self.timeline, self.skip, self.span = timeline, skip, site.signal.snapshots
         self.channels = Channels(site, timeline.channels, timeline.name)
-        top_hz = site.signal.tones_hz[-1] * (1 + site.top_speed_m_s / SOUND_M_S)
-        if timeline.rate_hz <= 2 * top_hz:
-            raise HcalocError(
-                f"{timeline.name} is sampled at {timeline.rate_hz:g} Hz, too low a rate for a band that reaches "
-                f"{top_hz:.0f} Hz. Give a recording at over {2 * top_hz:.0f} Hz, or a model of lower frequencies."
-            )
+        require_rate(timeline, site.signal.tones_hz[-1] * (1 + site.top_speed_m_s / SOUND_M_S))
         self.length = round(site.signal.frame_s * timeline.rate_hz)
         self.fft_length = fft.next_fast_len(self.length)  # a large prime factor would be several times as slow
         self.step_s = self.length / timeline.rate_hz
@@ -56,7 +62,8 @@ class SoundRecording:
             raise HcalocError(
                 f"{timeline.name}: one frame is over {_MAX_FRAME_BYTES / 1e9:g} GB. Lower the sample rate."
             )
-        self.taper = tukey(self.length, TAPERED)[:, None]
+        self.taper = tukey(self.length, TAPERED)
+        self.sub_bands = sub_bands(site, self.fft_length / timeline.rate_hz)
         self.follower = ToneFollower(site, self.fft_length / timeline.rate_hz, self.length // 2)
 
     def _windows(self, run: Run) -> int:
@@ -69,13 +76,7 @@ class SoundRecording:
         band = np.linspace(bins.min(), bins.max(), _LEVEL_BINS).astype(int)
         wanted = np.concatenate([band, bins.ravel()])
         clips = clipped(frame)[columns]
-        frame -= frame.mean(axis=0)
-        frame *= self.taper
-        group = max(16, int(_FFT_BYTES / (4 * len(frame))))
-        groups = (frame[:, start : start + group] for start in range(0, frame.shape[1], group))
-        spectra = np.hstack([fft.rfft(part, self.fft_length, axis=0)[wanted] for part in groups])[
-            :, columns
-        ] / np.float32(len(frame))
+        spectra = spectra_at(frame, self.taper, self.fft_length, wanted)[:, columns]
         levels = np.median(abs(spectra[: len(band)]).astype(float), axis=0) ** 2
         return spectra[len(band) :].reshape(*bins.shape, -1).swapaxes(1, 2), levels, clips
 
@@ -105,4 +106,30 @@ class SoundRecording:
             bins, levels, clips = map(np.array, zip(*held))
             dead = self.channels.screen(bins, levels, clips)
             times_s = run.start_s + (np.array(span) + 0.5) * self.step_s
-            yield Block(self.follower.observation(bins, times_s, self.step_s, dead), keep)
+            observation = self.follower.observation(bins, times_s, self.step_s, dead)
+            if observation.broadband:
+                observation = replace(observation, values=self._decorrelated(observation.values))
+            if observation.broadband and self.sub_bands.size > _WORTH_REFITTING * observation.values[0, :, 0].size:
+                part = run.between(span.start * self.length, span.stop * self.length)
+                yield BandBlock(observation, keep, partial(self._whole_band, part, observation))
+            else:
+                yield Block(observation, keep)
+
+    def _decorrelated(self, bins: np.ndarray) -> np.ndarray:
+        return bins @ decorrelator(self.taper, bins.shape[-1], self.fft_length)
+
+    @np.errstate(invalid="ignore", over="ignore")
+    def _whole_band(self, run: Run, like: Observation) -> Observation | None:
+        """These frames are read again, since most sound has no need of so many bins."""
+        bins, columns = self.sub_bands, self.channels.columns
+        values = np.zeros((len(like.values), len(bins), len(columns), bins.shape[1]), np.complex64)
+        try:
+            for frame, sound, screened in zip(values, run.frames(self.length), like.values):
+                good = screened.any(axis=(0, 2))
+                spectra = spectra_at(sound, self.taper, self.fft_length, bins.ravel())[:, columns[good]]
+                frame[:, good] = self._decorrelated(spectra.reshape(*bins.shape, -1).swapaxes(1, 2))
+        except Unreadable:
+            return None
+        values /= max(abs(frame).max() for frame in values)
+        frequencies_hz = bins.mean(axis=1) * self.timeline.rate_hz / self.fft_length
+        return replace(like, values=values, count=bins.shape[1], frequencies_hz=frequencies_hz)

@@ -7,6 +7,7 @@ from scipy.ndimage import uniform_filter1d
 
 from hcaloc_py.config.geometry import SOUND_M_S
 from hcaloc_py.config.schema import Site
+from hcaloc_py.frontend.band import side_bins
 from hcaloc_py.observation import Observation, Surroundings
 
 CLOCK_ERROR = 0.001  # relative error that a recording may have from its clock, or from an offset in sound speed
@@ -15,8 +16,6 @@ _SPARE_BINS = 9  # beyond the largest shift: they measure the background, and ho
 _STEPS_PER_BIN = 8
 _SMOOTHED_FRAMES = 5
 _TONAL_SIGMAS = 6.0
-_EDGE_RADIANS = 0.6  # how far the field may turn, between a frequency and the last bin that stands for it
-_MAX_SIDE_BINS = 7
 
 
 class ToneFollower:
@@ -33,10 +32,8 @@ class ToneFollower:
         self.bins = np.rint(self.centres).astype(int)[:, None] + np.arange(-self.reach, self.reach + 1)
         self.bins = self.bins.clip(1, top_bin)
 
-        # Sound takes this long to cross half the array, and its modes to arrive: each blurs the field over frequency.
-        spread_s = max(np.hypot(*site.array.offsets_m.T).max() / SOUND_M_S, 0.008 * site.source.range_km[1])
         apart = np.diff(np.rint(self.centres)).min(initial=np.inf)
-        self.side = int(min(_EDGE_RADIANS * frame_s / (2 * np.pi * spread_s), (apart - 1) / 2, _MAX_SIDE_BINS))
+        self.side = int(min(side_bins(site, frame_s), (apart - 1) / 2))
 
     def observation(self, bins: np.ndarray, times_s: np.ndarray, step_s: float, dead: tuple[int, ...]) -> Observation:
         """From (frame, frequency, sensor, bin)."""

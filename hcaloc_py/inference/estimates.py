@@ -50,10 +50,13 @@ class Estimates:
     # In a whole track, where a window has a row for each source: its index, and the source's number or 0 for none.
     window: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
     source: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
+    outward_m_s: np.ndarray = field(default_factory=lambda: np.zeros(0))
 
     def __post_init__(self) -> None:
         if len(self.window) != len(self.status):
             object.__setattr__(self, "window", np.arange(len(self.status)))
+        if len(self.outward_m_s) != len(self.status):
+            object.__setattr__(self, "outward_m_s", np.full(len(self.status), np.nan))
         if len(self.source) != len(self.status):
             object.__setattr__(self, "source", (self.status != Status.NO_SOURCE).astype(int))
 

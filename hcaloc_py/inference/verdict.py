@@ -98,7 +98,10 @@ def checked(site: Site, posterior: Posterior, answer: np.ndarray | None = None) 
     errors = covering_errors(apart, errors)
     fit = posterior.signal / (posterior.signal + found.misfit.clip(0))
     lasting = np.sqrt(errors**2 - passing.clip(0, errors**2))
-    return Estimates(positions, errors, lasting, fit, found.state[:, velocity[0]], status, _ocean(posterior)), checks
+    across_m_s, outward_m_s, _ = found.state[:, velocity].T
+    return Estimates(
+        positions, errors, lasting, fit, across_m_s, status, _ocean(posterior), outward_m_s=outward_m_s
+    ), checks
 
 
 def _ocean(posterior: Posterior) -> OceanFit | None:

@@ -4,20 +4,26 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from copy import copy
 from itertools import groupby
+from typing import TypeGuard
 
 import numpy as np
 import psutil
 from threadpoolctl import threadpool_limits
 
 from hcaloc_py.cores import core_count, in_order
+from hcaloc_py.errors import HcalocError
 from hcaloc_py.formats.timeline import Skip
+from hcaloc_py.frontend.band import BandBlock
+from hcaloc_py.frontend.call_recording import CallBlock, CallRecording
 from hcaloc_py.frontend.inputs import Recording
 from hcaloc_py.frontend.recording import SoundRecording
-from hcaloc_py.inference.estimates import Estimates
+from hcaloc_py.inference.estimates import Estimates, Status
 from hcaloc_py.observation import Block, Observation
 from hcaloc_py.systems.base import System
-from hcaloc_py.systems.builtin import FieldSystem
+from hcaloc_py.systems.builtin import FieldSystem, Focalized, Refined
+from hcaloc_py.systems.call_rows import at_rest, call_row
 from hcaloc_py.systems.tracks import joined_layers, tracks_of
+from hcaloc_py.systems.whole_band import Retuner, refitted
 
 _THREAD_BYTES = 5e8  # allowed for each: it holds a block, and its search takes a few times as much
 _HEARING_SHARE = 0.25  # of a window's progress, that the pass which calibrates stands for
@@ -34,6 +40,14 @@ def locate_recordings(
     Unless `calibrating`, the system's array is taken as it is.
     """
     done = heard = 0
+    calls = any(isinstance(each.source, CallRecording) for each in recordings.values())
+    if calls and not _fits(system):
+        raise HcalocError(
+            f"{system.name} cannot locate calls, whose frequencies are not those of its model. Use focalized, refined "
+            "or tracked."
+        )
+    # A call is too short to show its source's motion, and its row is where it was made.
+    retuner = Retuner(at_rest(system.site) if calls else system.site)
 
     def advance(located: int = 0, listened: int = 0) -> None:
         nonlocal done, heard
@@ -48,7 +62,7 @@ def locate_recordings(
 
     def estimate(work: tuple[str, System, Block]) -> tuple[str, np.ndarray, list[Estimates]]:
         name, calibrated, block = work
-        return name, block.times_s, _estimates(calibrated, block)
+        return name, block.times_s, _estimates(calibrated, block, retuner)
 
     threads = int(np.clip(psutil.virtual_memory().available // _THREAD_BYTES, 1, core_count()))
     with threadpool_limits(1, "blas"):
@@ -101,7 +115,19 @@ def locate_observation(
         yield system, rows, seconds + time.perf_counter() - start
 
 
-def _estimates(system: System, block: Block) -> list[Estimates]:
+def _fits(system: System) -> TypeGuard[FieldSystem]:
+    """Whether its rows are the fit's own, so that a fit at other frequencies may stand for them."""
+    fitted = Focalized.same_estimates_as(system.site), Focalized.name, Refined.name
+    return isinstance(system, FieldSystem) and system.same_estimates_as(system.site) in fitted
+
+
+def _estimates(system: System, block: Block, retuner: Retuner) -> list[Estimates]:
     if block.observation.live.sum() < 3 or not block.observation.values.any():
         return [Estimates.silent(len(block.times_s))]
-    return [layer.select(block.keep) for layer in system.estimate_each(block.observation)]
+    if isinstance(block, CallBlock) and _fits(system):
+        return [call_row(retuner, system, block)]
+    layers = [layer.select(block.keep) for layer in system.estimate_each(block.observation)]
+    placed = any((layer.status == Status.OK).any() for layer in layers)
+    if placed and isinstance(block, BandBlock) and _fits(system) and (whole := block.whole()):
+        return refitted(retuner.system(system, whole.frequencies_hz), whole, layers, block.keep)
+    return layers
