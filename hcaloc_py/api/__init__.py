@@ -2,6 +2,7 @@
 
 from hcaloc_py.api.acoustics import bound, modes, replicas, transmission_loss
 from hcaloc_py.api.data import covariances, dataset, simulate
+from hcaloc_py.api.first_look import Survey, survey
 from hcaloc_py.api.given import load_config
 from hcaloc_py.api.models import configured, load_model, load_plugin, model_from_config, save_model, train
 from hcaloc_py.api.planning import design
@@ -21,6 +22,7 @@ __all__ = [
     "Model",
     "Observation",
     "SkippedFiles",
+    "Survey",
     "System",
     "TrainingData",
     "bound",
@@ -41,6 +43,7 @@ __all__ = [
     "score",
     "score_sources",
     "simulate",
+    "survey",
     "train",
     "transmission_loss",
 ]

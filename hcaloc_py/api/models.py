@@ -14,6 +14,7 @@ from hcaloc_py.recipe import progress as bars
 from hcaloc_py.systems import model as stored
 from hcaloc_py.systems import plugins
 from hcaloc_py.systems.base import Model, System, register, system_named
+from hcaloc_py.systems.checked_config import check_trainable
 
 
 def load_plugin(name: AnyPath) -> None:
@@ -62,6 +63,7 @@ def train(config: AnyConfig, system: str | type[System], progress: bool = False)
     chosen, settings = system_named(system) if isinstance(system, str) else register(system), load_config(config)
     if chosen.network or not chosen.learns():
         raise HcalocError(f"{chosen.name} has no `train` method of its own. Use model_from_config, or run.sh.")
+    check_trainable(settings, [chosen.name])
     return replace(_untrained(chosen.name, settings, progress), learned=learn(chosen, settings))
 
 

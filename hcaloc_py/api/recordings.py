@@ -22,8 +22,8 @@ from hcaloc_py.frontend.memory import sound_in_memory, spectra_in_memory
 from hcaloc_py.inference.estimates import Estimates, Status
 from hcaloc_py.recipe import progress as bars
 from hcaloc_py.recipe.calibrating import Calibration, calibrate_deployment
-from hcaloc_py.systems.base import Model, system_of
-from hcaloc_py.systems.locator import locate_recordings
+from hcaloc_py.systems.auto_tones import locate_tuned, tuned
+from hcaloc_py.systems.base import Model
 
 AnyRecording = AnyPath | Sequence[AnyPath] | np.ndarray | Mapping[str, Any]
 
@@ -39,18 +39,34 @@ class SkippedFiles(HcalocError):
         return SkippedFiles, (self.faults, self.track)
 
 
-def opened(model: Model, recording: AnyRecording, reading: Reading, skip: Skip) -> tuple[Model, dict[str, Recording]]:
-    """The model to hear it with, and the recordings by name."""
+def paths_of(recording: AnyRecording) -> list[Path] | None:
+    """None if it is in memory."""
+    listed: Any = [recording] if isinstance(recording, str | os.PathLike) else recording
+    if isinstance(listed, Mapping) or not np.iterable(listed):
+        return None
+    if isinstance(listed, np.ndarray) and listed.dtype.kind not in "UO":
+        return None
+    listed = list(listed)
+    return list(map(Path, listed)) if all(isinstance(path, str | os.PathLike) for path in listed) else None
+
+
+def _recordings(model: Model, recording: AnyRecording, reading: Reading, skip: Skip) -> dict[str, Recording]:
     if not isinstance(model, Model):
         raise HcalocError(f"give a model, not {type(model).__name__}. api.model_from_config makes one of a config.")
     if isinstance(recording, Mapping):
-        return model, {"": spectra_in_memory(recording, model.config, reading)}
-    listed: Any = [recording] if isinstance(recording, str | os.PathLike) else recording
-    if np.iterable(listed) and not (isinstance(listed, np.ndarray) and listed.dtype.kind not in "UO"):
-        listed = list(listed)
-        if all(isinstance(path, str | os.PathLike) for path in listed):
-            return model, open_recordings(list(map(Path, listed)), model.config, reading, skip)
-    return model, {"": sound_in_memory(listed, model.config, reading)}
+        return {"": spectra_in_memory(recording, model.config, reading)}
+    if (paths := paths_of(recording)) is not None:
+        return open_recordings(paths, model.config, reading, skip)
+    return {"": sound_in_memory(recording, model.config, reading)}
+
+
+def opened(
+    model: Model, recording: AnyRecording, reading: Reading, skip: Skip, progress: bool = False
+) -> tuple[Model, dict[str, Recording]]:
+    """The model to hear it with, and the recordings by name."""
+    recordings = _recordings(model, recording, reading, skip)
+    with bars.shares("tones", shown=progress) as show:
+        return tuned(model, recordings, show)
 
 
 def _with_rejected(site: Site, times_s: np.ndarray, estimates: Estimates, ocean: bool) -> Columns:
@@ -78,13 +94,13 @@ def locate(
     If there are bad files among good ones, it raises SkippedFiles at the end, which holds the track.
     """
     faults, tracks = list[str](), []
-    model, recordings = opened(model, recording, Reading(start, time_pattern, sample_rate_hz), faults.append)
+    recordings = _recordings(model, recording, Reading(start, time_pattern, sample_rate_hz), faults.append)
     clocked = any(each.start for each in recordings.values())
     total = sum(each.window_count for each in recordings.values())
     one_file = len(recordings) == 1 and not (isinstance(recording, list | tuple) and len(recording) > 1)
     bar = bars.progress("locate", total, "window", delay_s=2 * one_file) if progress else nullcontext(lambda done: None)
     with bar as show:
-        for name, times_s, estimates in locate_recordings(system_of(model), recordings, show):
+        for name, times_s, estimates in locate_tuned(model, recordings, show):
             tracks.append(
                 track_columns(model.config, times_s, estimates)
                 | ({"recording": np.full(len(times_s), name)} if name else {})
@@ -114,7 +130,7 @@ def calibrate(
 ) -> Calibration:
     """The array of one deployment. A `truth` or GPS table fixes its place and heading, and `ocean` fits that too."""
     faults = list[str]()
-    model, recordings = opened(model, recording, Reading(start, time_pattern, sample_rate_hz), faults.append)
+    model, recordings = opened(model, recording, Reading(start, time_pattern, sample_rate_hz), faults.append, progress)
     with nullcontext() if truth is None else truth_file(truth) as path:
         return calibrate_deployment(model, recordings, path, ocean, progress, faults)
 

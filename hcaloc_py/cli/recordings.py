@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -50,37 +51,32 @@ def _channel_list(context: click.Context, parameter: click.Parameter, text: str 
     return channels
 
 
-def model_options(command: Callable) -> Callable:
-    """Those of the commands that run a model over recordings."""
-    for option in reversed(
-        [
-            click.option("--model", type=any_path, metavar="DIR", help="A model directory: exp/NAME/SYSTEM."),
-            click.option("--config", type=any_path, metavar="FILE", help="A config, in the place of a model."),
-            click.option("--system", metavar="NAME", help="With --config: focalized (the default), mfp or tracked."),
-            plugin_option,
-            click.option(
-                "--channels",
-                callback=_channel_list,
-                metavar="LIST",
-                help="Each sensor's channel, as 3-52. 0: none.",
-            ),
-            click.option(
-                "--exclude", callback=_channel_list, metavar="LIST", help="Channels to leave out, as 7,20-22."
-            ),
-            click.option(
-                "--spectrum", type=click.Choice(["auto", "tones", "broadband", "calls"]), help="The kind of source."
-            ),
-            position_option,
-            click.option("--start", metavar="TIME", help="When the first file starts. Default: its name or header."),
-            click.option(
-                "--time-pattern", metavar="PATTERN", help="The time in the names, as %d%m%y_%H%M%S. none: use no times."
-            ),
-            click.option("--sample-rate-hz", type=float, help="Of SIO files, which state none."),
-            force_option,
-        ]
-    ):
-        command = option(command)
-    return command
+def _together(*options: Callable) -> Callable:
+    return lambda command: reduce(lambda decorated, option: option(decorated), reversed(options), command)
+
+
+channel_options = _together(
+    click.option("--channels", callback=_channel_list, metavar="LIST", help="Each sensor's channel, as 3-52. 0: none."),
+    click.option("--exclude", callback=_channel_list, metavar="LIST", help="Channels to leave out, as 7,20-22."),
+)
+clock_options = _together(
+    click.option("--start", metavar="TIME", help="When the first file starts. Default: its name or header."),
+    click.option(
+        "--time-pattern", metavar="PATTERN", help="The time in the names, as %d%m%y_%H%M%S. none: use no times."
+    ),
+    click.option("--sample-rate-hz", type=float, help="Of SIO files, which state none."),
+)
+model_options = _together(  # those of the commands that run a model over recordings
+    click.option("--model", type=any_path, metavar="DIR", help="A model directory: exp/NAME/SYSTEM."),
+    click.option("--config", type=any_path, metavar="FILE", help="A config, in the place of a model."),
+    click.option("--system", metavar="NAME", help="With --config: focalized (the default), mfp or tracked."),
+    plugin_option,
+    channel_options,
+    click.option("--spectrum", type=click.Choice(["auto", "tones", "broadband", "calls"]), help="The kind of source."),
+    position_option,
+    clock_options,
+    force_option,
+)
 
 
 def open_model(
@@ -203,17 +199,20 @@ def prepare(recording: tuple[Path, ...], truth: Path, output: Path, force: bool,
     from hcaloc_py.frontend.inputs import Reading, open_recordings, skipped_text
     from hcaloc_py.recipe import labelled
     from hcaloc_py.systems.builtin import Focalized
+    from hcaloc_py.systems.checked_config import check_trainable
 
     reading, faults = Reading(**pop_reading(options)), list[str]()
     network = None
     if options["config"]:
         network, options["system"] = labelled.network_for(options["system"], needed=True), Focalized.name
     model = open_model(**options)
+    network = network or labelled.network_for(model.system)
+    check_trainable(model.config, [network.name])
     check_outputs(prepared_files(output), [truth, *inputs_of(recording, options)], force)
     recordings = open_recordings(recording, model.config, reading, faults.append)
     utterances, frames = labelled.prepare(
         model,
-        network or labelled.network_for(model.system),
+        network,
         recordings,
         labelled.truths_for(recordings, truth, model.config),
         output,

@@ -135,7 +135,7 @@ def page_kind(command: str) -> OutputKind:
     return OutputKind(f"a page of hcaloc {command}", lambda path: mark in _head(path), (".html", ".htm"))
 
 
-DESIGN_PAGE, EXPLAIN_PAGE = page_kind("design"), page_kind("explain")
+DESIGN_PAGE, EXPLAIN_PAGE, SURVEY_PAGE = map(page_kind, ("design", "explain", "survey"))
 TRACK = OutputKind("a track", _is_track)
 SENSOR_TABLE = OutputKind("a sensor table", _is_sensor_table)
 FITTED_CONFIG = OutputKind("an unedited config", _is_fitted_config, (".toml",))

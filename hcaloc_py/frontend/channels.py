@@ -13,7 +13,7 @@ _log = logging.getLogger(__name__)
 _DEAD_DB, _LOUD_DB = -17, 10  # against the median sensor
 _CLIPPED_SHARE = 0.01  # less than this distorts too little to matter
 _SAMPLES_CHECKED = 2048
-_FEWEST = 3  # that can locate anything
+FEWEST_SENSORS = 3  # that can locate anything
 
 
 class Fault(IntEnum):
@@ -24,7 +24,7 @@ class Fault(IntEnum):
     NOT_FINITE = 4
 
 
-_WORDS = {
+FAULT_WORDS = {
     Fault.DEAD: "dead",
     Fault.CLIPPED: "clipped",
     Fault.LOUD: "very loud",
@@ -57,7 +57,7 @@ class Channels:
         self.name, self.numbers = name, numbers
         self.columns = (numbers - 1).clip(0)
         self.wanted = (numbers > 0) & ~np.isin(numbers, settings.exclude)
-        if self.wanted.sum() < _FEWEST:
+        if self.wanted.sum() < FEWEST_SENSORS:
             raise HcalocError(f"{name}: fewer than three channels are left. Exclude fewer.")
         self._named: set[int] = set()
 
@@ -90,7 +90,7 @@ class Channels:
             self._named.add(sensor)
             fault = Fault(int(np.bincount(faults[:, sensor])[1:].argmax()) + 1)
             fate = ", and is left out" if left_out[sensor] else " at times, and those frames of it are left out"
-            _log.warning("%s: channel %d is %s%s", self.name, self.numbers[sensor], _WORDS[fault], fate)
+            _log.warning("%s: channel %d is %s%s", self.name, self.numbers[sensor], FAULT_WORDS[fault], fate)
             loud += fault == Fault.LOUD and left_out[sensor]
-        if loud >= _FEWEST:  # levels alone cannot tell a few loud channels from a few live ones
+        if loud >= FEWEST_SENSORS:  # levels alone cannot tell a few loud channels from a few live ones
             _log.warning("%s: if the loud channels are the live ones, name the others with --exclude", self.name)

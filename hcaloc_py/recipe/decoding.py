@@ -31,6 +31,7 @@ from hcaloc_py.recipe.synthesis import write_sound
 from hcaloc_py.simulation.render import Voice
 from hcaloc_py.simulation.simulate import Simulator, true_ocean
 from hcaloc_py.simulation.tracks import Track, make_tracks
+from hcaloc_py.systems.auto_tones import locate_tuned
 from hcaloc_py.systems.base import Model, System, system_named, system_of
 from hcaloc_py.systems.locator import locate_observation, locate_recordings
 from hcaloc_py.systems.model import load_waveguide
@@ -179,7 +180,7 @@ def _measured(experiment: Experiment, system: str) -> Decoded:
     shape = model.config.array_shape
     if isinstance(measured.truth, str):
         tables = truths_for(recordings, Path(measured.truth), model.config, measured.start)
-    for number, (name, times_s, estimates) in enumerate(locate_recordings(system_of(model), recordings), 1):
+    for number, (name, times_s, estimates) in enumerate(locate_tuned(model, recordings), 1):
         estimates.positions[estimates.status == Status.NO_SOURCE] = np.nan
         if isinstance(measured.truth, dict):
             stated: dict = measured.truth

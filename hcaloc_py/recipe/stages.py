@@ -18,7 +18,7 @@ from hcaloc_py.recipe.experiment import STAGES, Experiment, Options, experiment_
 from hcaloc_py.recipe.ownership import claim, require_owner
 from hcaloc_py.recipe.preparation import check_disk
 from hcaloc_py.recipe.products import networks, require_inputs
-from hcaloc_py.systems.checked_config import load_config
+from hcaloc_py.systems.checked_config import check_trainable, load_config
 
 # Named, not imported, so that no stage waits for another's libraries.
 _RUNNERS = (
@@ -34,6 +34,7 @@ _OWN_FOLDERS = ("modes", "log", "decode", "figures", "replaced")  # of exp/NAME,
 
 def _open(config_path: Path, options: Options) -> Experiment:
     experiment = Experiment(experiment_name(config_path), load_config(config_path), options)
+    check_trainable(experiment.config, experiment.config.systems, f"{config_path}: ")
     for system in experiment.config.systems:
         if system in _OWN_FOLDERS or not re.fullmatch(r"[a-z][a-z0-9_-]{0,40}", system):
             raise HcalocError(

@@ -1,6 +1,7 @@
 """Load a config, with the checks that need its systems and the mode solver."""
 
 import logging
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,16 @@ from hcaloc_py.systems.base import system_named
 
 _log = logging.getLogger(__name__)
 _NOTABLE_SHARE = 0.1  # of the power, in modes that are left out
+
+
+def check_trainable(config: Config, systems: Iterable[str], origin: str = "") -> None:
+    """Not a check of every config: one that names these systems may still serve `locate --config`."""
+    trained = [name for name in systems if system_named(name).network or system_named(name).learns()]
+    if trained and config.signal.find_tones:
+        raise HcalocError(
+            f'{origin}signal.frequencies_hz = "auto" is for systems that need no training, and `{trained[0]}` is '
+            "trained at fixed frequencies. List those that `hcaloc survey` finds, or use only mfp and focalized."
+        )
 
 
 def _check_systems(config: Config, path: Path) -> None:
