@@ -110,7 +110,7 @@ class FieldSystem(System):
 
     @cached_property
     def noise(self) -> NoiseModel:
-        return NoiseModel(self.site, self.scan.steering.waveguide)
+        return NoiseModel(self.site, self.model.waveguide, self.scan.steering)
 
     @cached_property
     def _wavefronts(self) -> Wavefronts:
