@@ -80,7 +80,7 @@ class _Painter:
         span_s = runs[-1].start_s + runs[-1].samples / stretches.timeline.rate_hz - runs[0].start_s
         column_s = stretches.step_s * np.ceil(span_s / stretches.step_s / _COLUMNS)
         self.time_edges_s = runs[0].start_s + column_s * np.arange(np.ceil(span_s / column_s) + 1)
-        edges_hz = np.geomspace(*self.frequencies_hz[[0, -1]], _ROWS)
+        edges_hz = np.geomspace(self.frequencies_hz[0], self.frequencies_hz[-1], _ROWS)
         self.firsts = np.unique(np.searchsorted(self.frequencies_hz, edges_hz).clip(max=bins - 1))
         self.edges_hz = self.frequencies_hz[0] + (np.r_[self.firsts, bins] - 0.5) / stretches.step_s
         columns = len(self.time_edges_s) - 1

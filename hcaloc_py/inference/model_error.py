@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import chdtri, logsumexp
 
 from hcaloc_py.config.schema import Site
+from hcaloc_py.config.uncertainty import SLOPE
 from hcaloc_py.frontend.steering import Steering
 from hcaloc_py.inference import chances
 from hcaloc_py.inference.chances import FALSE_ALARM
@@ -30,6 +31,8 @@ _SEA_FALSE_ALARM = 0.1  # of the test for them, in a sea that changes along a pa
 _USUAL_MISFIT = 0.02  # of the signal: the most that internal waves of a metre leave, on validation tracks
 _TURN_RAD_S = np.radians(1)  # a ship's usual rate of turn
 _RIDGE = 1e-11  # the rounding of an information that is summed in double precision
+# Of the information on an unknown slope, what holds along its curved ridge. With it, intervals held on validation tracks.
+_RIDGE_SHARE = 0.6
 _TURN_ODDS = 0.2  # its prior odds in a window, which bound its false alarms. Turns are common, and a false one is cheap
 
 
@@ -117,7 +120,7 @@ class ModelError:
         return Assessment(
             state=states + step,
             sizes=sizes,
-            covariance=covariance * student[..., None],
+            covariance=self._along_ridge(covariance, precision) * student[..., None],
             precision=precision,
             passing=np.einsum("wst,wst->ws", covariance @ passing, covariance) * student,
             # With an unknown slope the ridge is long and curved, so no linear step along it is exact.
@@ -139,6 +142,17 @@ class ModelError:
             modal_error=unstated + (shown - beyond > 1) * (shown - beyond) * dimensions,
             undetectable=(threshold - expected) * dimensions,
             one_sided=left.one_sided,
+        )
+
+    def _along_ridge(self, covariance: np.ndarray, precision: np.ndarray) -> np.ndarray:
+        """With less known of the slope than the ridge's tangent at the peak says."""
+        if SLOPE not in self.parameters:
+            return covariance
+        column = self.parameters.column(SLOPE)
+        ridge, variance = covariance[:, column], covariance[:, column, column]
+        wider = 1 / (_RIDGE_SHARE / variance + (1 - _RIDGE_SHARE) * precision[:, column])
+        return (
+            covariance + ridge[:, None] * ridge[..., None] * ((wider - variance).clip(0) / variance**2)[:, None, None]
         )
 
     def _scatter_share(self, information: np.ndarray, precision: np.ndarray, scatter: np.ndarray) -> np.ndarray:
