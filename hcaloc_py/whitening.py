@@ -14,6 +14,7 @@ class NoiseRoot:
     """It is told from others by identity, so that what is worked out from it can be cached."""
 
     inverse: np.ndarray  # (frequency, sensor, sensor): the Hermitian inverse square root of the noise's covariance
+    confounding: float = 1  # the factor on variances among the modes, for what that leaves in doubt
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,7 @@ def _own_registry(monkeypatch):
 def test_the_example_goes_through_the_recipe_and_locate(tmp_path):
     recipe, plugin = Recipe(tmp_path), tmp_path / "my $JOB's" / "niu.py"
     shutil.copytree(ROOT / "examples", plugin.parent)
-    fewer = "systems = ['niu']\ntracks = { train = 200, frames = 4, test = 20 }\nsignal.frequencies_hz = [60, 85]"
+    fewer = "systems = ['niu']\ntracks = { train = 400, frames = 4, test = 20 }\nsignal.frequencies_hz = [60, 85]"
     config = recipe.config("niu", f"base = '{ROOT}/examples/niu.toml'\n{fewer}")
     succeeded(recipe.run(config, "--nj", 1, "--plugin", plugin))
     row, exp = recipe.results("niu")["niu"], recipe.folder / "exp/niu"

@@ -6,10 +6,8 @@ from typing import Any
 import numpy as np
 
 from hcaloc_py.config.schema import Site
-from hcaloc_py.evaluation.matching import runs
 from hcaloc_py.evaluation.metrics import ERROR_COLUMNS, POSITION_COLUMNS
 from hcaloc_py.evaluation.truth import Columns, array_position
-from hcaloc_py.inference.association import LONGEST_FADE_S
 from hcaloc_py.inference.estimates import Estimates, Status
 from hcaloc_py.propagation.geometry import Geometry
 
@@ -90,28 +88,9 @@ def geojson(track: Columns) -> dict[str, Any]:
         places = [place for place in places if np.isfinite(place).all()]
         known = {name: value for name, value in values.items() if value == value != "" and "itude" not in name}
         features.append(feature(places, {"role": "source"} | known | _identity(track, row)))
-    return {"type": "FeatureCollection", "features": features + _lines(track, prefixes)}
+    return {"type": "FeatureCollection", "features": features}
 
 
 def _identity(track: Columns, row: int) -> dict[str, Any]:
     own: dict[str, Any] = {"recording": str(track["recording"][row])} if "recording" in track else {}
     return own | ({"source": int(track["source"][row])} if track["source"][row] > 0 else {})
-
-
-def _lines(track: Columns, prefixes: list[str]) -> list[dict[str, Any]]:
-    """Through each source's `ok` rows. They break at a long silence, and at 180 degrees as RFC 7946 asks."""
-    names, features = track.get("recording", np.zeros(len(track["time_s"]))), []
-    order = np.lexsort((track["time_s"], track["source"], names))
-    order = order[track["status"][order] == "ok"]
-    for rows in np.split(order, np.flatnonzero(np.diff(runs(names[order], track["source"][order]))) + 1):
-        parts = []
-        for prefix in prefixes:
-            own = rows[np.isfinite(track[f"{prefix}latitude_deg"][rows])]
-            places = np.column_stack([track[f"{prefix}{name}_deg"][own] for name in ("longitude", "latitude")])
-            broken = (np.diff(track["time_s"][own]) > LONGEST_FADE_S) | (abs(np.diff(places[:, 0])) > 180)
-            parts += [part.tolist() for part in np.split(places, np.flatnonzero(broken) + 1) if len(part) > 1]
-        if parts:
-            geometry = {"type": "MultiLineString", "coordinates": parts}
-            properties = {"role": "track"} | _identity(track, rows[0])
-            features.append({"type": "Feature", "geometry": geometry, "properties": properties})
-    return features

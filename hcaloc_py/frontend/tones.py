@@ -25,6 +25,7 @@ class ToneFollower:
             site.signal.tones_hz,
             site.signal.snapshots,
         )
+        self.found = site.signal.find_tones  # in the recording, so a shift says nothing of the source's speed
         self.centres = site.signal.tones_hz * frame_s  # in bins
         self.top_shift = site.top_speed_m_s / SOUND_M_S + CLOCK_ERROR
         self.reach = int(np.ceil(self.top_shift * self.centres[-1])) + _SPARE_BINS
@@ -55,10 +56,11 @@ class ToneFollower:
             if self.spectrum == "tones" or sigmas > _TONAL_SIGMAS:
                 shifts, own = np.median(places / self.centres, axis=1) - 1, own / self.centres
                 detunings = np.tile(own - np.median(own), (len(bins), 1)) if own.any() else None
-                tonal = replace(observation, count=1, broadband=False, as_received=False)
-                return replace(
-                    tonal, values=bins @ self._kernels(places)[..., None], shifts=shifts, detunings=detunings
-                )
+                values = bins @ self._kernels(places)[..., None]
+                tonal = replace(observation, values=values, count=1, broadband=False, as_received=self.found)
+                if self.found:
+                    return replace(tonal, shifts=None, detunings=places / self.centres - 1)
+                return replace(tonal, shifts=shifts, detunings=detunings)
         beside = self._kernels(np.arange(-self.side, self.side + 1)[:, None] + self.centres)
         band = replace(observation, count=len(beside), broadband=True, as_received=True, shifts=None, detunings=None)
         return replace(band, values=bins @ beside.transpose(1, 2, 0))

@@ -31,7 +31,7 @@ _SEA_FALSE_ALARM = 0.1  # of the test for them, in a sea that changes along a pa
 _USUAL_MISFIT = 0.02  # of the signal: the most that internal waves of a metre leave, on validation tracks
 _TURN_RAD_S = np.radians(1)  # a ship's usual rate of turn
 _RIDGE = 1e-11  # the rounding of an information that is summed in double precision
-# Of the information on an unknown slope, what holds along its curved ridge. With it, intervals held on validation tracks.
+# Of the information on an unknown slope, what holds along its curved ridge. It was set on validation tracks.
 _RIDGE_SHARE = 0.6
 _TURN_ODDS = 0.2  # its prior odds in a window, which bound its false alarms. Turns are common, and a false one is cheap
 
@@ -102,6 +102,8 @@ class ModelError:
         threshold = expected * chdtri(left.dispersion_freedom, self.false_alarm) / left.dispersion_freedom
         beyond = np.where(left.dispersion > threshold, left.dispersion - expected, 0)
         dispersion = 1 + min(_SHARED_TONES, 2 * tones) * (stated + beyond)
+        if (whitener := likelihood.observation.whitener) and whitener.noise:
+            dispersion += whitener.noise.confounding - 1
         if not self.steering.ring_like:  # other arrays cannot tell a wrong sensor from a wrong mode
             scatter, _ = self.sensors.errors(left, azimuth_deg, tones * (sensors - 1), suspect=beyond[:, None] > 0)
 

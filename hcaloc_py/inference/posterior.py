@@ -124,6 +124,20 @@ class Posterior:
     def positions(self) -> np.ndarray:
         return self.assessment.state[:, self.position]
 
+    def replicas(self) -> tuple[np.ndarray, np.ndarray]:
+        """The frame at the centre of each window, and the (window, frequency, sensor) field that was fitted there.
+
+        It is zero where the source is so faint that noise may have chosen it.
+        """
+        likelihood, observation = self.likelihood, self.likelihood.observation
+        frames = np.arange(observation.estimates) + observation.span // 2
+        centre = frames - likelihood.windows.first
+        paths, windows = likelihood.sources(self.assessment.state), np.arange(len(frames))
+        detunings = None if paths.detunings is None else paths.detunings[windows, centre, None]
+        points = paths._replace(positions=paths.positions[windows, centre, None], detunings=detunings)
+        clear = self.assessment.chance_of_noise < FALSE_ALARM**3
+        return frames, likelihood.propagator.replicas(points, observation.frequencies_hz) * clear[:, None, None]
+
     def errors(self, columns: list[int]) -> np.ndarray:
         """(window, column): standard deviations within the highest peak."""
         own = np.einsum("wss->ws", self.assessment.covariance)[:, columns]

@@ -28,7 +28,7 @@ from hcaloc_py.recipe.experiment import Experiment
 from hcaloc_py.recipe.labelled import truths_for
 from hcaloc_py.recipe.progress import report_done, run_counted
 from hcaloc_py.recipe.synthesis import write_sound
-from hcaloc_py.simulation.render import Voice
+from hcaloc_py.simulation.render import Course, Voice
 from hcaloc_py.simulation.simulate import Simulator, true_ocean
 from hcaloc_py.simulation.tracks import Track, make_tracks
 from hcaloc_py.systems.auto_tones import locate_tuned
@@ -254,7 +254,8 @@ class _TrackDecoder:
                 seconds, sounding = time.perf_counter() - start, np.ones((1, 1), bool)
                 if self.world.recording.spectrum == "calls":
                     times_s, estimates, sounding = _with_calls(times_s, estimates, renderer.voices)
-                truth = np.stack([voice.course.heard(times_s) for voice in renderer.voices], axis=1)
+                place = Course.when_sent if self.world.recording.spectrum == "calls" else Course.heard
+                truth = np.stack([place(voice.course, times_s) for voice in renderer.voices], axis=1)
                 truth = np.where(sounding[..., None], truth, np.nan)
                 yield name, _rows(track.name, self.shape, times_s, truth, estimates), seconds
 

@@ -29,16 +29,17 @@ class Separator:
     def __init__(self, scan: BearingScan, wavefronts: Wavefronts, observation: Observation, noise: Whitener) -> None:
         self.scan, self.wavefronts, self.observation, self.noise = scan, wavefronts, observation, noise
 
-    def scenes(self, whole: Scene, most: int) -> list[Scene]:
-        """Just `whole`, if that has one source."""
-        frames = len(self.observation.values)
+    def suspects_several(self, whole: Scene) -> bool:
+        """A quick test, on a few frames."""
         if not self.scan.steering.radius_m:
-            return [whole]
+            return False
+        frames = len(self.observation.values)
         probes = np.linspace(0, frames, 2 * -(-frames // _PROBED) + 1)[1::2].astype(int)
         loudest = np.column_stack([whole.bearings.azimuth_deg, 1 / whole.bearings.range_km])
-        probed = self.observation.of_frames(probes)
-        if np.isnan(self._next(probed, [loudest[probes]], probing=True)).all():
-            return [whole]
+        return not np.isnan(self._next(self.observation.of_frames(probes), [loudest[probes]], probing=True)).all()
+
+    def scenes(self, whole: Scene, most: int) -> list[Scene]:
+        """Just `whole`, if that has one source."""
         found: list[np.ndarray] = []
         while len(found) < most and np.isfinite(places := self._next(self.observation, found)).any():
             found.append(places)

@@ -26,6 +26,7 @@ _OVER_NOISE = 1.5  # an eigenvalue this far over the Marchenko-Pastur edge is a 
 _MISFIT = 0.1  # of the signal: more than internal waves leave, and so perhaps another source
 _PROMISING = 0.5  # the fit of a source that is worth fitting again
 _SLIP = 0.05  # radians: how far off a course that is carried on leaves a field
+_COUPLING = 1.45  # the factor on errors, as each fit moves the others'. It was set on validation pairs
 _SWEEPS, _FAILURES = 2, 2  # of fitting each in turn; and of stretches in a row, after which a run is given up
 
 
@@ -73,6 +74,11 @@ class FieldSeparator:
                 failures = 0 if good.any() else failures + 1
                 if failures >= (_FAILURES if len(layers) == 1 else 2 * _FAILURES):
                     break
+        if len(layers) > 1:  # a source that could not be parted from its neighbour is biased by it
+            mixed = (doubt > 1) & (np.sum([each.status != Status.NO_SOURCE for each in layers], axis=0) == 1)
+            layers[0] = replace(
+                layers[0], status=np.where(mixed & (rows.status == Status.OK), Status.AMBIGUOUS, layers[0].status)
+            )
         return layers
 
     def _parted(self, scene: Scene, posterior: Posterior, rows: range) -> list[Estimates]:
@@ -98,7 +104,10 @@ class FieldSeparator:
             if len(sources) > 1 and not self._trusted([each.rows for each in trial]).any() and not doubt:
                 break
             sources = trial
-        return [each.rows for each in sources]
+        return [
+            replace(rows, errors=_COUPLING * rows.errors, lasting_errors=_COUPLING * rows.lasting_errors)
+            for rows, _ in sources
+        ]
 
     def _trusted(self, layers: list[Estimates]) -> np.ndarray:
         """(row,): one source that is fitted twice leaves a poor fit, or two rows at one place."""

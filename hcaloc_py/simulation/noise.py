@@ -6,11 +6,10 @@ import numpy as np
 
 from hcaloc_py.config.schema import World
 from hcaloc_py.numerics import hermitian, phasor, power
+from hcaloc_py.propagation.ambient import shipping_powers, surface_powers
 from hcaloc_py.propagation.field import Propagator, along_and_across
 
 _SENSOR_STREAM = 1000  # beyond the groups of tracks
-_SURFACE_REACH_M = 500e3  # the farthest range that a config may have: it keeps the noise of a lossless sea finite
-_SHIP_RANGE_M, _SHIP_DEPTH_M = 50e3, 6
 _NEGLECTED_SHARE = 1e-4  # of the strongest mode's power
 _NODES_STEP = 32
 
@@ -22,27 +21,23 @@ def sensor_levels(world: World) -> np.ndarray:
     return (levels / np.sqrt(np.mean(levels**2))).astype(np.float32)
 
 
-def _modes(propagator: Propagator, index: int, depth_m: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """At one frequency: wavenumbers, each mode's power from a source at this depth, and (mode, sensor) shapes."""
+def _modes(propagator: Propagator, index: int) -> tuple[np.ndarray, np.ndarray]:
+    """At one frequency: wavenumbers, and (mode, sensor) shapes."""
     guide = propagator.waveguide
-    count, row = guide.mode_counts[index], np.clip(round(depth_m / guide.depth_step_m), 1, len(guide.depths_m) - 1)
-    k = guide.wavenumbers[index, :count]
+    count = guide.mode_counts[index]
     shapes = np.broadcast_to(guide.receiver_shapes[index, :count], (count, len(propagator.offsets_m)))
-    return k, abs(guide.source_shapes[row, index, :count]).astype(float) ** 2 / k.real, shapes
+    return guide.wavenumbers[index, :count], shapes
 
 
 def surface_covariance(propagator: Propagator, index: int) -> np.ndarray:
-    """(sensor, sensor), to a factor, of uncorrelated sources on a plane just under the surface.
+    """(sensor, sensor), to a factor."""
+    from scipy.special import j0
 
-    It is the sum over modes of Kuperman and Ingenito (J. Acoust. Soc. Am. 67, 1980), without its cross terms.
-    """
-    from scipy.special import exprel, j0
-
-    k, excited, shapes = _modes(propagator, index, 0)
+    k, shapes = _modes(propagator, index)
     offsets_m = propagator.offsets_m
     apart_m, pairs = np.unique(np.linalg.norm(offsets_m[:, None] - offsets_m, axis=2), return_inverse=True)
     covariance = np.zeros(pairs.shape, complex)
-    for wavenumber, weight, shape in zip(k.real, excited * exprel(2 * k.imag * _SURFACE_REACH_M), shapes):
+    for wavenumber, weight, shape in zip(k.real, surface_powers(propagator.waveguide, index), shapes):
         covariance += weight * np.outer(shape, shape.conj()) * j0(wavenumber * apart_m)[pairs]
     return covariance
 
@@ -58,8 +53,7 @@ def _gauss_legendre(count: int) -> tuple[np.ndarray, np.ndarray]:
 
 def shipping_covariance(propagator: Propagator, index: int, sector_deg: tuple[float, float]) -> np.ndarray:
     """(sensor, sensor), to a factor, of many far ships, spread evenly over a sector. Their modes are uncorrelated."""
-    k, excited, shapes = _modes(propagator, index, _SHIP_DEPTH_M)
-    weights = excited * np.exp(2 * (k.imag - k.imag.max()) * _SHIP_RANGE_M)
+    (k, shapes), weights = _modes(propagator, index), shipping_powers(propagator.waveguide, index)
     weights /= np.max(weights * power(shapes))
     first_deg, last_deg = sector_deg
     width_deg = (last_deg - first_deg) % 360 or 360 * (last_deg != first_deg)

@@ -49,11 +49,13 @@ class Course:
         velocity = np.array([speed_m_s * np.sin(angle), speed_m_s * np.cos(angle), depth_rate_m_s])
         return cls(lambda times_s: straight_line(np.array([azimuth_deg, range_km, depth_m], float), velocity, times_s))
 
+    def when_sent(self, times_s: np.ndarray) -> np.ndarray:
+        """Where the source was when the sound that arrives at these times left it."""
+        return self.at(times_s - 1000 * self.at(times_s)[:, 1] / SOUND_M_S)
+
     def heard(self, times_s: np.ndarray) -> np.ndarray:
         """The present range, with the bearing and depth that the source had when the sound left it."""
-        now = self.at(times_s)
-        then = self.at(times_s - 1000 * now[:, 1] / SOUND_M_S)
-        return np.column_stack([then[:, 0], now[:, 1], then[:, 2]])
+        return np.where([False, True, False], self.at(times_s), self.when_sent(times_s))
 
     def truth(self, duration_s: float) -> dict[str, np.ndarray]:
         times_s = np.linspace(0, duration_s, int(np.ceil(duration_s)) + 1)

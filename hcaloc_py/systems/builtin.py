@@ -118,9 +118,17 @@ class FieldSystem(System):
 
     def scene(self, observation: Observation) -> Scene:
         """Of all that is heard."""
-        plain = conditioned(self.array.mended(observation))
+        return self._whitened(conditioned(self.array.mended(observation)))
+
+    def _whitened(self, plain: Observation, faint: bool = False) -> Scene:
         snapshots = plain.surroundings.bins if plain.surroundings else plain.values
-        return Scene.of(self.scan, plain, Whitener(self.noise.fitted(snapshots, plain.live)))
+        scene = Scene.of(self.scan, plain, Whitener(self.noise.fitted(snapshots, plain.live, faint=faint)))
+        if scene.whitener.noise is None or self.scan.steering.ring_like:
+            return scene
+        # Only a wide aperture tells a source from noise in the same modes. Any other array needs its place for that.
+        frames, replicas = self.matched.infer(scene)[0].replicas()
+        noise = self.noise.fitted(snapshots[frames], plain.live, replicas, faint=True)
+        return Scene.of(self.scan, plain, Whitener(noise)) if noise else scene
 
     def scenes(self, observation: Observation) -> list[Scene]:
         """One for each source that has a bearing of its own."""
@@ -128,6 +136,10 @@ class FieldSystem(System):
 
     def _parted(self, whole: Scene) -> list[Scene]:
         separator = Separator(self.scan, self._wavefronts, whole.plain, whole.whitener)
+        if not separator.suspects_several(whole):
+            return [whole]
+        if whole.whitener.noise is None and (again := self._whitened(whole.plain, faint=True)).whitener.noise:
+            return self._parted(again)
         return separator.scenes(whole, self.site.source.max_count + _UNWANTED)
 
     def located(self, scene: Scene) -> tuple[Estimates, Posterior]:

@@ -10,6 +10,7 @@ from hcaloc_py.config.geometry import SOUND_M_S
 from hcaloc_py.config.schema import Config
 from hcaloc_py.cores import core_count
 from hcaloc_py.frontend.conditioning import conditioned
+from hcaloc_py.frontend.noise import may_be_coloured
 from hcaloc_py.frontend.windows import Windows
 from hcaloc_py.inference.chances import SIGNIFICANT
 from hcaloc_py.inference.estimates import Estimates, Status
@@ -58,11 +59,13 @@ class Retuner:
 
 
 def refitted(system: FieldSystem, whole: Observation, layers: list[Estimates], keep: slice) -> list[Estimates]:
-    """Each source's rows, of the windows to `keep`. A row stays as it is unless the whole band's is `ok`.
+    """Each source's rows, of the windows to `keep`. A row stays as it is unless the whole band's is `ok`, and better.
 
-    `system` is at the frequencies of `whole`.
+    `system` is at the frequencies of `whole`. This fit knows only one source in white noise.
     """
     observation = conditioned(system.array.mended(whole))
+    if may_be_coloured(observation.values, observation.live):
+        return layers
     windows = Windows.of_estimates(observation).select(keep)
     return [_refitted(system, observation, windows, layer) for layer in layers]
 
@@ -82,9 +85,10 @@ def _refitted(system: FieldSystem, observation: Observation, windows: Windows, r
             between = _interpolated(system.site, found.select(good), fitted[good], span)
             apart = abs(np.nan_to_num(system.site.array_shape.differences(between.positions, rows.positions[span])))
             # Rows on either side may be of two sources, or of two peaks.
-            agreed = np.isin(span, fitted) | (
-                apart < 2 * SIGNIFICANT * np.hypot(rows.errors[span], between.errors)
-            ).all(axis=1)
+            agreed = (apart < 2 * SIGNIFICANT * np.hypot(rows.errors[span], between.errors)).all(axis=1)
+            agreed &= (
+                between.errors[:, 2] < rows.errors[span, 2]
+            )  # faint tones are taken for a band, and lost in all of it
             order[span[agreed]] = sum(len(part.status) for part in parts) + np.flatnonzero(agreed)
             parts.append(between)
     return Estimates.joined(parts).select(order)
