@@ -1,11 +1,7 @@
 # docker build -t hcaloc .
 # docker run --rm --network none --user "$(id -u):$(id -g)" -v "$PWD/out:/out" hcaloc --config conf/mini.toml
-ARG BASE=debian:bookworm-slim
+ARG BASE=python:3.14-slim-bookworm
 FROM $BASE AS system
-
-RUN apt-get update \
-    && apt-get install -y --no-install-recommends ca-certificates python3 python3-venv \
-    && rm -rf /var/lib/apt/lists/*
 
 # Behind a proxy with its own certificates, put their bundle beside this file as ca-bundle.crt. It stays in this stage.
 FROM system AS build

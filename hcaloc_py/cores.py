@@ -15,7 +15,7 @@ def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def in_order(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
+def in_order[Item, Result](function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
     """Like `map`, on threads. Unlike an executor's, it takes an item only when there is a thread for it."""
     running: deque[Future] = deque()
     with ThreadPoolExecutor(threads) as pool:

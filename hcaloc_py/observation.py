@@ -21,7 +21,7 @@ class Surroundings(NamedTuple):
     bins: np.ndarray  # (frame, frequency, sensor, bin)
     reach_hz: float
     # An observation's snapshots, taken anew where the tones of a filtered copy of its bins lie.
-    follow: Callable[["Observation", np.ndarray], "Observation"]
+    follow: Callable[[Observation, np.ndarray], Observation]
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class Observation:
         offsets = np.zeros(self.values[frames].shape[:2]) + (0 if self.shifts is None else self.shifts[frames, None])
         return offsets if self.detunings is None else offsets + self.detunings[frames]
 
-    def of_frames(self, frames: slice | np.ndarray) -> "Observation":
+    def of_frames(self, frames: slice | np.ndarray) -> Observation:
         near, whitener = self.surroundings, self.whitener
         each: dict = {name: getattr(self, name) for name in ("values", "times_s", "shifts", "detunings")}
         each = {name: part[frames] for name, part in each.items() if part is not None}
@@ -78,12 +78,12 @@ class Observation:
     def frames_around(self, rows: range) -> slice:
         return slice(max(0, rows.start - CONTEXT), rows.stop + self.span - 1 + CONTEXT)
 
-    def around(self, rows: range) -> tuple["Observation", slice]:
+    def around(self, rows: range) -> tuple[Observation, slice]:
         """Just the frames that these estimates need, and where among its estimates they then are."""
         frames = self.frames_around(rows)
         return self.of_frames(frames), slice(rows.start - frames.start, rows.stop - frames.start)
 
-    def first_window(self) -> "Observation":
+    def first_window(self) -> Observation:
         return self.around(range(1))[0]
 
     def windows(self, rows: slice) -> np.ndarray:

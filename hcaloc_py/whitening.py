@@ -24,7 +24,7 @@ class Whitener:
     noise: NoiseRoot | None = None
     nulls: np.ndarray | None = None  # (frame, frequency, null, sensor): orthonormal beams, or zero for padding
 
-    def select(self, frames: slice | np.ndarray) -> "Whitener":
+    def select(self, frames: slice | np.ndarray) -> Whitener:
         return self if self.nulls is None else replace(self, nulls=self.nulls[frames])
 
     def snapshots(self, values: np.ndarray) -> np.ndarray:
@@ -41,7 +41,7 @@ class Whitener:
         """(..., row, frequency, sensor), of these (...) frames."""
         return self.select(frames).beams(fields.conj().swapaxes(-2, -3)).conj().swapaxes(-2, -3)
 
-    def nulling(self, beams: np.ndarray, least: np.ndarray | float = 0, most: int | None = None) -> "Whitener":
+    def nulling(self, beams: np.ndarray, least: np.ndarray | float = 0, most: int | None = None) -> Whitener:
         """With further nulls: the directions in which these beams have over the `least` power. `most` is of all."""
         floor = _ROUNDING * power(beams @ self.noise.inverse if self.noise else beams).max(axis=2, keepdims=True)
         powers, directions = principal_beams(self.beams(beams))

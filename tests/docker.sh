@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Build the Dockerfile and run mini in it, with no Docker engine. Needs root, buildah and debootstrap.
-# Usage: tests/docker.sh [ROOTFS]    ROOTFS is a Debian 12 tree to use in the place of a new one
+# Usage: tests/docker.sh [ROOTFS]    ROOTFS is a Debian 12 tree with Python 3.14, to use in the place of a new one
 set -euo pipefail
 root=$(cd -- "$(dirname -- "${BASH_SOURCE[0]}")/.." && pwd -P)
 work=$(mktemp -d)
@@ -10,7 +10,11 @@ export BUILDAH_ISOLATION=chroot
 buildah() { command buildah --storage-driver vfs --root "$work/storage" --runroot "$work/run" "$@"; }
 
 rootfs=${1:-$work/rootfs}
-[[ -d $rootfs ]] || debootstrap --variant=minbase bookworm "$rootfs"
+if ! [[ -d $rootfs ]]; then # as the image python:3.14-slim-bookworm is, with this checkout's Python in /usr/local
+  debootstrap --variant=minbase --include=ca-certificates,libffi8,libsqlite3-0,libexpat1,libreadline8 bookworm "$rootfs"
+  cp -a "$("$root/.venv/bin/python" -c 'import sys; print(sys.base_prefix)')/." "$rootfs/usr/local"
+  ldconfig -r "$rootfs"
+fi
 base=$(buildah from scratch)
 buildah add --quiet "$base" "$rootfs" /
 buildah commit --quiet --rm "$base" base

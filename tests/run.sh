@@ -11,12 +11,9 @@ shellcheck --external-sources --source-path=SCRIPTDIR .ci/run {tests,benchmarks}
 export OPENBLAS_NUM_THREADS=1
 (($#)) && exec pytest "$@"
 
-# Most tests use one core, so they run in two halves, side by side.
-log=$(mktemp)
-trap 'rm -f "$log"' EXIT
-{ tests/installed.sh && pytest -p no:cacheprovider tests/test_faults.py; } >"$log" 2>&1 &
+# Most tests use one core, so two run at a time. The installed package is tested beside the first of them.
+tests/installed.sh &
 status=0
-pytest --ignore tests/test_faults.py || status=$?
+pytest --numprocesses 2 --dist loadfile || status=$?
 wait $! || status=$?
-cat "$log"
 exit "$status"

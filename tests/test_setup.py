@@ -24,11 +24,10 @@ def test_doctor_lists_every_requirement():
 
 @pytest.mark.parametrize(
     ("build", "suits"),
-    [(f"cpython-3{minor}", 11 <= minor <= 14) for minor in range(10, 16)]
-    + [("cpython-314t", False), ("pypy311", False)],
+    [(f"cpython-3{minor}", minor == 14) for minor in range(13, 16)] + [("cpython-314t", False), ("pypy311", False)],
 )
 def test_setup_takes_only_a_python_that_has_the_wheels(tmp_path, build, suits):
-    assert PROJECT["requires-python"] == ">=3.11,<3.15"
+    assert PROJECT["requires-python"] == ">=3.14,<3.15" and (ROOT / ".python-version").read_text() == "3.14\n"
     local = shutil.copytree(RECIPE / "local", tmp_path / "egs/hca/s5/local")
     (tmp_path / "hcaloc_py").mkdir()
     for name in ("hcaloc_py/__init__.py", "pyproject.toml", "constraints.txt"):
@@ -39,7 +38,7 @@ def test_setup_takes_only_a_python_that_has_the_wheels(tmp_path, build, suits):
     result = subprocess.run(
         local / "setup.sh", env=os.environ | {"PYTHON": str(python)}, capture_output=True, text=True
     )
-    assert ("cannot make" if suits else "needs CPython 3.11 to 3.14") in refused(result)
+    assert ("cannot make" if suits else "needs CPython 3.14") in refused(result)
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, None], ids=["ctrl_c", "stop", "failure"])

@@ -44,7 +44,7 @@ class _Band(Section):
     band_hz: Limits | None
 
 
-def _checked(section: type[_Checked], origin: object, **keys: Any) -> _Checked:
+def _checked[Checked: Section](section: type[_Checked], origin: object, **keys: Any) -> _Checked:
     try:
         return section.model_validate(keys)
     except ValidationError as error:

@@ -58,7 +58,7 @@ def design(
     page: AnyPath | None = None,
     force: bool = False,
     progress: bool = False,
-) -> list["Design"]:
+) -> list[Design]:
     """What each config's array could do, as `hcaloc design` works it out. With `page`, that is written too."""
     from hcaloc_py.evaluation.design import Design
     from hcaloc_py.inference.performance import Levels

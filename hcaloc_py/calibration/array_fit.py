@@ -57,7 +57,7 @@ class ArrayFit:
     frames: int = 0  # that were clear enough to use
 
     @classmethod
-    def as_stated(cls, site: Site) -> "ArrayFit":
+    def as_stated(cls, site: Site) -> ArrayFit:
         """The table's array, with the spreads as its error."""
         array = site.array
         return cls(array.offsets_m, array.complex_gains, prior_root(stated_spreads(site), array.count))

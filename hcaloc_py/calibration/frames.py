@@ -33,7 +33,7 @@ class Frames(NamedTuple):
     clarity: np.ndarray  # the log Bayes factor of a source on this bearing, less the least that is beyond chance
 
     @classmethod
-    def scanned(cls, scan: BearingScan, vectors: np.ndarray, shifts: np.ndarray) -> "Frames":
+    def scanned(cls, scan: BearingScan, vectors: np.ndarray, shifts: np.ndarray) -> Frames:
         steering, surfaces = scan.steering, scan.surfaces(vectors[..., None])
         heights, zones, rows = surfaces.max(axis=1), surfaces.argmax(axis=1), np.arange(len(vectors))
         cell_deg = np.nan_to_num(scan.exact_shape.reported_deg(np.arange(heights.shape[1]) * 360 / heights.shape[1]))
@@ -61,10 +61,10 @@ class Frames(NamedTuple):
         return np.asarray(self.vectors.any(axis=1))
 
     @property
-    def clear(self) -> "Frames":
+    def clear(self) -> Frames:
         return self.select(self.clarity > 0)
 
-    def select(self, rows: np.ndarray) -> "Frames":
+    def select(self, rows: np.ndarray) -> Frames:
         return Frames(*(part[rows] for part in self))
 
     def alike(self) -> np.ndarray:

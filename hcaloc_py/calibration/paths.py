@@ -28,7 +28,7 @@ class Unknowns(NamedTuple):
     by_depth: np.ndarray  # (frame, cosine): how that factor changes over the water column
 
     @classmethod
-    def of(cls, frames: Frames) -> "Unknowns":
+    def of(cls, frames: Frames) -> Unknowns:
         zero = np.zeros(len(frames.shifts))
         by_depth = np.zeros((len(zero), len(_DEPTH_COSINES)))
         return cls(np.radians(frames.azimuth_deg), 1e-3 / frames.range_km, frames.shifts, zero, zero, zero, by_depth)
@@ -38,7 +38,7 @@ class Unknowns(NamedTuple):
         """(frame, unknown)"""
         return np.column_stack(self)
 
-    def stepped(self, steps: np.ndarray) -> "Unknowns":
+    def stepped(self, steps: np.ndarray) -> Unknowns:
         *single, by_depth = np.split(self.stacked + steps, np.arange(1, len(self)), axis=1)
         return Unknowns._make([*(each[:, 0] for each in single), by_depth])
 
@@ -57,7 +57,7 @@ class Paths:
     by_unknown: np.ndarray  # (frame, sensor, unknown)
 
     @classmethod
-    def of(cls, site: Site, offsets_m: np.ndarray, unknowns: Unknowns) -> "Paths":
+    def of(cls, site: Site, offsets_m: np.ndarray, unknowns: Unknowns) -> Paths:
         azimuth, curvature, doppler, tilt, bow = (each[:, None] for each in unknowns[:5])
         along, across = along_and_across(offsets_m, np.degrees(unknowns.azimuth))
         depths_m = site.array.depths_m(site.ocean.water_depth_m)

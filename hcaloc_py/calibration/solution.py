@@ -83,7 +83,7 @@ class Solution:
         self._point()
         return True
 
-    def solve(self) -> "Solution":
+    def solve(self) -> Solution:
         wavenumbers = self.wavenumbers
         top = max(_WIDENING * wavenumbers[0], _LINEAR_RADIANS / (_SPREADS_HELD * self.spreads[0] + 1e-9))
         while (admitted := int(np.sum(wavenumbers <= top))) < len(wavenumbers):
@@ -93,7 +93,7 @@ class Solution:
             top = max(_WIDENING * top, wavenumbers[admitted])
         return self.settle()
 
-    def settle(self) -> "Solution":
+    def settle(self) -> Solution:
         """With the whole band."""
         self._step(len(self.wavenumbers))
         self._point()

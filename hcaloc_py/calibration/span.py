@@ -38,14 +38,14 @@ class ModalSpan:
     nulled: np.ndarray | int = 0  # (frame, frequency): dimensions that the vectors lack
 
     @classmethod
-    def of_beams(cls, beams: np.ndarray, live: np.ndarray, nulled: np.ndarray | int) -> "ModalSpan":
+    def of_beams(cls, beams: np.ndarray, live: np.ndarray, nulled: np.ndarray | int) -> ModalSpan:
         """From (frame, frequency, beam, sensor), each with its power, and the (sensor,) that are live."""
         powers, directions = principal_beams(beams)
         shares = (powers.clip(0) / (powers.sum(axis=2, keepdims=True) + TINY)).astype(np.float32)
         return cls(directions, shares * (shares > _NEGLECTED_SHARE), np.tile(live, (len(beams), 1)), nulled)
 
     @classmethod
-    def at(cls, steering: Steering, azimuth_deg: np.ndarray, range_km: np.ndarray, live: np.ndarray) -> "ModalSpan":
+    def at(cls, steering: Steering, azimuth_deg: np.ndarray, range_km: np.ndarray, live: np.ndarray) -> ModalSpan:
         modes = steering.mode_beams(azimuth_deg, range_km).astype(complex)
         modes *= np.sqrt(steering.mode_powers / (power(modes) + 1e-60))[..., None]
         modes *= live[:, None, None]
@@ -63,7 +63,7 @@ class ModalSpan:
         shares = shares / (shares.sum(axis=2, keepdims=True) + TINY)
         return cls(beams.astype(np.complex64), shares.astype(np.float32), live)
 
-    def lowest(self, frequencies: int) -> "ModalSpan":
+    def lowest(self, frequencies: int) -> ModalSpan:
         return replace(self, beams=self.beams[:, :frequencies], shares=self.shares[:, :frequencies])
 
     def split(self, vectors: np.ndarray) -> Split:

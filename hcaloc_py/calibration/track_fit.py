@@ -36,7 +36,7 @@ class Rows(NamedTuple):
     now: np.ndarray  # (row, 3): where the source is
     then: np.ndarray  # (row, 3): where it was when the sound left it
 
-    def select(self, rows: np.ndarray) -> "Rows":
+    def select(self, rows: np.ndarray) -> Rows:
         return Rows(self.times_s[rows], self.estimates.select(rows), self.now[rows], self.then[rows])
 
 

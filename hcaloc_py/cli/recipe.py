@@ -37,7 +37,7 @@ def run_options(command: Callable) -> Callable:
 
 def _queue_and_options(
     nj: int, cmd: str, train_jobs: int | None, plugin: tuple[str, ...], **others: Any
-) -> tuple["Queue", "Options"]:
+) -> tuple[Queue, Options]:
     from hcaloc_py.kaldi.jobs import Queue
     from hcaloc_py.recipe.experiment import Options
 

@@ -81,7 +81,7 @@ model_options = _together(  # those of the commands that run a model over record
 
 def open_model(
     model: Path | None, config: Path | None, system: str | None, plugin: object = (), **settings: Any
-) -> "Model":
+) -> Model:
     """A plugin has been loaded by its option."""
     from hcaloc_py import api
 

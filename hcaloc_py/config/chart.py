@@ -30,7 +30,7 @@ class Chart(Section):
         return self
 
     @cached_property
-    def surface(self) -> "Surface":
+    def surface(self) -> Surface:
         return Surface(self)
 
 

@@ -20,7 +20,7 @@ class ArrayShape:
     axis_deg: float | None  # of a straight line in plan view, which cannot tell left from right
 
     @classmethod
-    def of(cls, offsets_m: np.ndarray, wavelength_m: float) -> "ArrayShape":
+    def of(cls, offsets_m: np.ndarray, wavelength_m: float) -> ArrayShape:
         variances, axes = np.linalg.eigh(offsets_m.T @ offsets_m / len(offsets_m))
         wide, long = variances > (_UNRESOLVED_WAVELENGTHS * wavelength_m) ** 2
         axis_deg = round(float(np.degrees(np.arctan2(*axes[:, 1]))), 9) % 180

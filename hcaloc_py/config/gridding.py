@@ -127,7 +127,7 @@ def _triangulated(points: Soundings, reach_m: float) -> Grid | None:
     plan = np.column_stack([_means(groups, part) for part in plan.T])
     try:
         mesh = Delaunay(plan)
-    except (QhullError, ValueError):  # none, or all on one line
+    except QhullError, ValueError:  # none, or all on one line
         return None
     corners = plan[mesh.simplices]
     sides_m = np.linalg.norm(corners - np.roll(corners, 1, axis=1), axis=2)

@@ -109,7 +109,7 @@ def _position(array: Any) -> Position | None:
 def _listed_on_grid(positions: Any) -> np.ndarray | None:
     try:
         listed = np.array(positions, float)
-    except (TypeError, ValueError):  # validation says what is wrong
+    except TypeError, ValueError:  # validation says what is wrong
         return None
     return listed if listed.shape[1:] == (3,) and np.isfinite(listed).all() and is_on_grid(listed[:, :2]) else None
 

@@ -41,7 +41,7 @@ class Uncertainty(Section):
     # A stored config names every spread, so it has no need of this.
     known: bool = Field(False, exclude=True)
 
-    def filled(self, ocean: Ocean, array: HydrophoneArray, wavelength_m: float, far_km: float) -> "Uncertainty":
+    def filled(self, ocean: Ocean, array: HydrophoneArray, wavelength_m: float, far_km: float) -> Uncertainty:
         """With the defaults for what is not named: those of a careful survey and one CTD cast."""
         charted, upright = ocean.bathymetry is not None, array.upright
         defaults = {

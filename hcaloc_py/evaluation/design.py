@@ -30,7 +30,7 @@ class Design:
     volume: Forecast  # (place,), through all of the source's limits
 
     @classmethod
-    def of(cls, name: str, site: Config, levels: Levels | None, azimuth_deg: float, depth_m: float | None) -> "Design":
+    def of(cls, name: str, site: Config, levels: Levels | None, azimuth_deg: float, depth_m: float | None) -> Design:
         _, ranges, depths = site.source.limits.T
         depth_m = depths.mean() if depth_m is None else depth_m
         if not depths[0] <= depth_m <= depths[1]:

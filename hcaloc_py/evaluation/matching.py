@@ -29,7 +29,7 @@ class Reported(NamedTuple):
     errors: np.ndarray  # (row, 3)
 
     @classmethod
-    def of(cls, rows: Estimates) -> "Reported":
+    def of(cls, rows: Estimates) -> Reported:
         return cls(rows.window, rows.source, rows.status == Status.OK, rows.positions, rows.errors)
 
     @property
@@ -117,7 +117,7 @@ class Pairs(NamedTuple):
     truth: np.ndarray  # (pair, 3)
 
     @classmethod
-    def of(cls, shape: ArrayShape, rows: Reported, true: np.ndarray) -> "Pairs":
+    def of(cls, shape: ArrayShape, rows: Reported, true: np.ndarray) -> Pairs:
         owners, starts, window = owners_of(shape, rows, true), rows.starts, runs(rows.window)
         left = np.isfinite(true[starts]).any(axis=2)
         left[window[owners >= 0], owners[owners >= 0]] = False

@@ -24,7 +24,7 @@ class PlanView:
     origin: tuple[float, float] | None = None  # the array's latitude and longitude, if the axes are those
 
     @classmethod
-    def on_the_globe(cls, axes: Axes, site: Site) -> "PlanView":
+    def on_the_globe(cls, axes: Axes, site: Site) -> PlanView:
         """In latitude and longitude, where the array's are known."""
         position = site.array.position
         return cls(axes, site, position if position and abs(position[0]) < _POLAR_DEG else None)

@@ -87,7 +87,7 @@ def _nmea(text: str) -> tuple[list[Fix], bool]:
                 dates[len(partial)] = whole[-1][0]
             elif (kind == "GGA" and said.gps_qual in _GGA_FIXES) or (kind == "GLL" and said.status == "A"):
                 partial.append((day_s, said.latitude, said.longitude))
-        except (ValueError, TypeError):  # pynmea2's own errors are ValueErrors
+        except ValueError, TypeError:  # pynmea2's own errors are ValueErrors
             continue
     if 2 * len(whole) >= len({row[0] for row in partial}) or not dates:
         return whole or partial, bool(whole)

@@ -105,7 +105,7 @@ def _is_track(path: Path) -> bool:
     try:
         with Dataset(path.resolve()) as file:
             return bool(file.title == _TITLE and set(file.variables) == set(file.columns.split()))
-    except (OSError, AttributeError):
+    except OSError, AttributeError:
         return False
 
 

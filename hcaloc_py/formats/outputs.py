@@ -89,7 +89,7 @@ def _is_export(path: Path) -> bool:
                 names = {name.removesuffix(".npy") for name in archive.namelist()}
         else:
             names = {name for name, *_ in whosmat(path)}
-    except (MatReadError, NotImplementedError, ValueError, TypeError, IndexError, OSError, zipfile.BadZipFile):
+    except MatReadError, NotImplementedError, ValueError, TypeError, IndexError, OSError, zipfile.BadZipFile:
         return False
     return {"features", "utt"} <= names <= _EXPORTED
 

@@ -39,7 +39,7 @@ class Sio:
     stated: int  # samples a channel
 
     @classmethod
-    def of(cls, path: Path) -> "Sio | None":
+    def of(cls, path: Path) -> Sio | None:
         """None if the file is of another format."""
         with _opened(path) as stream:
             header = stream.read(32).ljust(32)

@@ -45,7 +45,7 @@ def read_spectra(path: Path, tones_hz: np.ndarray) -> StoredSpectra:
     try:
         with _opened(path) as arrays:
             return _spectra(path, _known(arrays), tones_hz)
-    except (FileNotFoundError, PermissionError):
+    except FileNotFoundError, PermissionError:
         raise
     except (*_DAMAGE, zipfile.BadZipFile, zlib.error) as error:
         raise HcalocError(

@@ -44,7 +44,7 @@ class Take:
     def duration_s(self) -> float:
         return self.samples / self.rate_hz if self.samples else 0
 
-    def between(self, first: int, stop: int) -> "Take":
+    def between(self, first: int, stop: int) -> Take:
         first, stop = np.clip([first, stop], 0, self.samples).tolist()
         return replace(self, firsts=tuple(own + first for own in self.firsts), samples=max(0, stop - first))
 

@@ -40,7 +40,7 @@ class Run:
     def samples(self) -> int:
         return sum(take.samples for take in self.takes)
 
-    def between(self, first: int, stop: int) -> "Run":
+    def between(self, first: int, stop: int) -> Run:
         ends = np.cumsum([take.samples for take in self.takes]).tolist()
         cut = [
             take.between(first - end + take.samples, stop - end + take.samples) for take, end in zip(self.takes, ends)

@@ -125,7 +125,7 @@ def holds_spectra(paths: Sequence[Path]) -> bool:
     return paths[0].suffix.lower() in spectra.SUFFIXES
 
 
-def open_sounds(
+def open_sounds[Opened](
     paths: Sequence[Path],
     site: Site,
     sensors: int | None,

@@ -117,7 +117,7 @@ class _Sample(NamedTuple):
         return np.array([_weighted_fit(*each) for each in zip(kinds, inverse, whitened)])
 
     def cost(self, inverse: np.ndarray) -> float:
-        """Less the log-likelihood. A frame may hold sources, each at the price of the gain that noise alone gives one."""
+        """Less the log-likelihood. A frame may hold sources, each at the price of what noise alone gains by one."""
         single, (sensors, columns) = inverse.astype(np.complex64), self.values.shape[2:]
         whitened, counts, along = single @ self.values, np.arange(self.most + 1), 0
         if self.replicas is not None:

@@ -36,7 +36,7 @@ class Scene:
     sharp: bool = False  # searches take -log(1 - B) of each beam power B, as MVDR and MUSIC do
 
     @classmethod
-    def of(cls, scan: BearingScan, plain: Observation, whitener: Whitener | None = None) -> "Scene":
+    def of(cls, scan: BearingScan, plain: Observation, whitener: Whitener | None = None) -> Scene:
         """`plain` is conditioned."""
         observation = plain
         if whitener and (whitener.noise or whitener.nulls is not None):

@@ -40,7 +40,7 @@ class SpectraRecording:
         self.breaks = np.flatnonzero(broken) + 1
         self.step_s = site.signal.frame_s if broken.all() else float(steps[~broken].mean())
 
-    def excerpt(self, frames: slice) -> "SpectraRecording":
+    def excerpt(self, frames: slice) -> SpectraRecording:
         part = copy(self)
         part.data, part.times_s = self.data[frames], self.times_s[frames]
         part.breaks = self.breaks[(frames.start < self.breaks) & (self.breaks < frames.stop)] - frames.start

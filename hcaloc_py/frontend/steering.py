@@ -36,7 +36,7 @@ class Steering:
         self.zones_km = 2 / (edges[1:] + edges[:-1])
         self._spectrum = cache(self._modal_spectrum)
 
-    def moved(self, offsets_m: np.ndarray) -> "Steering":
+    def moved(self, offsets_m: np.ndarray) -> Steering:
         """With the sensors elsewhere. Its beams mix the modes as these do, since a network was trained on them."""
         moved = copy(self)
         vars(moved).update(offsets_m=offsets_m, _principal=self._principal, isotropic=self.isotropic)

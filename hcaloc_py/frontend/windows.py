@@ -15,14 +15,14 @@ class Windows:
     stride: int = 1  # keeps only one member in so many
 
     @classmethod
-    def of_estimates(cls, observation: Observation) -> "Windows":
+    def of_estimates(cls, observation: Observation) -> Windows:
         return cls(np.arange(observation.estimates) - CONTEXT, observation.span + 2 * CONTEXT, len(observation.values))
 
     @classmethod
-    def round_frames(cls, frame_count: int, reach: int) -> "Windows":
+    def round_frames(cls, frame_count: int, reach: int) -> Windows:
         return cls(np.arange(frame_count) - reach, 2 * reach + 1, frame_count)
 
-    def select(self, rows: slice | np.ndarray) -> "Windows":
+    def select(self, rows: slice | np.ndarray) -> Windows:
         return replace(self, first=self.first[rows])
 
     @property

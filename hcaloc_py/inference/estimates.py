@@ -28,7 +28,7 @@ class OceanFit(NamedTuple):
     leverage: np.ndarray  # (row, 3, unknown): how the position follows each
 
     @classmethod
-    def unknown(cls, rows: int, like: "OceanFit") -> "OceanFit":
+    def unknown(cls, rows: int, like: OceanFit) -> OceanFit:
         return cls(*(np.full((rows, *part.shape[1:]), np.nan) for part in like))
 
     @property
@@ -61,7 +61,7 @@ class Estimates:
             object.__setattr__(self, "source", (self.status != Status.NO_SOURCE).astype(int))
 
     @classmethod
-    def of_positions(cls, positions: np.ndarray) -> "Estimates":
+    def of_positions(cls, positions: np.ndarray) -> Estimates:
         unknown = np.full(positions.shape, np.nan)
         return cls(
             positions,
@@ -73,12 +73,12 @@ class Estimates:
         )
 
     @classmethod
-    def silent(cls, rows: int) -> "Estimates":
+    def silent(cls, rows: int) -> Estimates:
         unplaced = cls.of_positions(np.full((rows, 3), np.nan))
         return replace(unplaced, status=np.full(rows, Status.NO_SOURCE), source=np.zeros(rows, int))
 
     @classmethod
-    def joined(cls, parts: list["Estimates"]) -> "Estimates":
+    def joined(cls, parts: list[Estimates]) -> Estimates:
         columns: dict = {name: np.concatenate([getattr(part, name) for part in parts]) for name in parts[0]._columns}
         if like := next((part.ocean for part in parts if part.ocean), None):
             oceans = (part.ocean or OceanFit.unknown(len(part.status), like) for part in parts)
@@ -94,15 +94,15 @@ class Estimates:
         """How far the source has moved on, clockwise, while its sound travelled."""
         return np.degrees(self.crossing_m_s / SOUND_M_S)
 
-    def silenced(self, rows: np.ndarray) -> "Estimates":
+    def silenced(self, rows: np.ndarray) -> Estimates:
         status = np.where(rows, Status.NO_SOURCE, self.status)
         return replace(self, status=status, source=self.source * (status != Status.NO_SOURCE))
 
-    def with_rows(self, rows: np.ndarray, others: "Estimates") -> "Estimates":
+    def with_rows(self, rows: np.ndarray, others: Estimates) -> Estimates:
         order = np.arange(len(self.status))
         order[rows] = len(order) + np.arange(len(rows))
         return replace(Estimates.joined([self, others]).select(order), window=self.window)
 
-    def select(self, rows: slice | np.ndarray) -> "Estimates":
+    def select(self, rows: slice | np.ndarray) -> Estimates:
         ocean = self.ocean and OceanFit(*(part[rows] for part in self.ocean))
         return Estimates(**{name: part[rows] for name, part in self._columns.items()}, ocean=ocean)

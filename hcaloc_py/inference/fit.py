@@ -34,17 +34,17 @@ class Peaks:
     precision: np.ndarray  # of the prior, for each column
     strength: np.ndarray
 
-    def select(self, rows: np.ndarray) -> "Peaks":
+    def select(self, rows: np.ndarray) -> Peaks:
         return Peaks(*(part[rows] for part in vars(self).values()))
 
-    def put(self, rows: np.ndarray, other: "Peaks") -> None:
+    def put(self, rows: np.ndarray, other: Peaks) -> None:
         for name, part in vars(self).items():
             part[rows] = getattr(other, name)
 
-    def joined(self, other: "Peaks") -> "Peaks":
+    def joined(self, other: Peaks) -> Peaks:
         return Peaks(*map(np.concatenate, zip(vars(self).values(), vars(other).values())))
 
-    def padded(self, columns: int) -> "Peaks":
+    def padded(self, columns: int) -> Peaks:
         """With further columns, which are known to be zero."""
         none, more = (0, 0), (0, columns - self.states.shape[1])
         return replace(

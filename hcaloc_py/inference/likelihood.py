@@ -27,7 +27,7 @@ class Subspace(NamedTuple):
     mixing: np.ndarray  # (..., frequency, direction, source): the basis as sums of replicas
 
     @classmethod
-    def of(cls, field: np.ndarray) -> "Subspace":
+    def of(cls, field: np.ndarray) -> Subspace:
         """From (..., source, 1 + row, frequency, sensor) replicas and Jacobians."""
         replicas = field[..., 0, :, :].swapaxes(-2, -3)
         wide = replicas.astype(complex)  # a distant field's square could underflow
@@ -111,10 +111,10 @@ class Likelihood:
     totals: np.ndarray  # (frame, frequency): the power in each frame's snapshots
 
     @classmethod
-    def of(cls, propagator: Propagator, parameters: Parameters, data: Observation, windows: Windows) -> "Likelihood":
+    def of(cls, propagator: Propagator, parameters: Parameters, data: Observation, windows: Windows) -> Likelihood:
         return cls(propagator, parameters, data, windows, power(data.values).sum(axis=2, dtype=float))
 
-    def select(self, rows: np.ndarray) -> "Likelihood":
+    def select(self, rows: np.ndarray) -> Likelihood:
         return replace(self, windows=self.windows.select(rows))
 
     def blocks(self) -> list[np.ndarray]:

@@ -62,7 +62,7 @@ class Assessment:
     undetectable: np.ndarray  # how much of that could pass unseen
     one_sided: np.ndarray
 
-    def put(self, rows: np.ndarray, other: "Assessment") -> None:
+    def put(self, rows: np.ndarray, other: Assessment) -> None:
         for name, part in vars(self).items():
             part[rows] = getattr(other, name)
 

@@ -122,7 +122,7 @@ class Prior:
     least_precision: np.ndarray  # (column,)
 
     @classmethod
-    def of(cls, parameters: Parameters, windows: Windows, shifts: np.ndarray | None) -> "Prior":
+    def of(cls, parameters: Parameters, windows: Windows, shifts: np.ndarray | None) -> Prior:
         spread = np.tile(parameters.spread, (len(windows.first), 1))
         centre = np.zeros(spread.shape)
         if shifts is not None:
@@ -134,10 +134,10 @@ class Prior:
                     centre[:, column], spread[:, column] = unit * shift, abs(unit) * np.hypot(shift, CLOCK_SPREAD)
         return cls(centre, spread, np.ones(spread.shape), parameters.least_precision)
 
-    def select(self, rows: np.ndarray) -> "Prior":
+    def select(self, rows: np.ndarray) -> Prior:
         return replace(self, centre=self.centre[rows], spread=self.spread[rows], weight=self.weight[rows])
 
-    def unweighted(self) -> "Prior":
+    def unweighted(self) -> Prior:
         return replace(self, weight=np.ones(self.spread.shape))
 
     def evaluate(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

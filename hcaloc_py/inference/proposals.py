@@ -39,23 +39,23 @@ class Starts:
     values: dict[str, np.ndarray]  # of the unknowns that they have a guess for
 
     @classmethod
-    def none(cls) -> "Starts":
+    def none(cls) -> Starts:
         return cls(np.zeros(0, int), np.zeros(0), {})
 
     @classmethod
-    def joined(cls, parts: list["Starts"]) -> "Starts":
+    def joined(cls, parts: list[Starts]) -> Starts:
         names = {name for part in parts for name in part.values}
         values = {n: np.concatenate([part.values.get(n, 0.0 * part.window) for part in parts]) for n in names}
         return cls(np.concatenate([part.window for part in parts]), np.concatenate([p.height for p in parts]), values)
 
     @classmethod
-    def at(cls, window: np.ndarray, height: np.ndarray, parameters: Parameters, states: np.ndarray) -> "Starts":
+    def at(cls, window: np.ndarray, height: np.ndarray, parameters: Parameters, states: np.ndarray) -> Starts:
         return cls(window, height, dict(zip((name for block in parameters for name in block.names), states.T)))
 
     def stacked(self, names: Sequence[str]) -> np.ndarray:
         return np.column_stack([self.values.get(name, np.zeros(len(self.window))) for name in names])
 
-    def select(self, rows: np.ndarray) -> "Starts":
+    def select(self, rows: np.ndarray) -> Starts:
         return Starts(self.window[rows], self.height[rows], {name: each[rows] for name, each in self.values.items()})
 
     @cached_property

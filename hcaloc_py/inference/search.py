@@ -35,7 +35,7 @@ class Grid:
         depth_m: tuple[float, float],
         step_m: float,
         reach: float,
-    ) -> "Grid":
+    ) -> Grid:
         """Cells for a source that moves up to `step_m` a frame, for `reach` frames each way."""
         guide, shares = steering.waveguide, steering.mode_powers
         k = guide.wavenumbers.real

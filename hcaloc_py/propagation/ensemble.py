@@ -32,7 +32,7 @@ class Sample(NamedTuple):
     water: np.ndarray  # (ocean, function, frequency, mode)
 
     @classmethod
-    def of(cls, frequencies: list[list[Solved]]) -> "Sample":
+    def of(cls, frequencies: list[list[Solved]]) -> Sample:
         """From each frequency's runs of oceans."""
         k, water = ([np.concatenate([run[part] for run in runs]) for runs in frequencies] for part in (0, 1))
         return cls(stacked(k, edge=True), stacked([each[:SHAPE_OCEANS] for each in water]))
@@ -49,7 +49,7 @@ class Ensemble:
     @classmethod
     def at_array(
         cls, oceans: list[Ocean], home: Waveguide, source: Source, reaches: list[Reach], deepest_m: float, threads: int
-    ) -> "Ensemble":
+    ) -> Ensemble:
         hz, counts = np.array([each.frequency_hz for each in reaches]), home.mode_counts
 
         def kind(f: int) -> tuple:
@@ -68,7 +68,7 @@ class Ensemble:
         runs = [list(run) for _, run in groupby(range(len(hz)), kind)]
         return cls(list(in_order(band, runs, threads)), 0, threads)
 
-    def at(self, deeper_m: float) -> "Ensemble":
+    def at(self, deeper_m: float) -> Ensemble:
         """In a little more or less water than this."""
 
         def moved(band: Band) -> Band:

@@ -32,11 +32,11 @@ class Sources(NamedTuple):
     detunings: np.ndarray | None = None  # (path, point, frequency): how far each tone is off its table, relatively
 
     @classmethod
-    def at(cls, positions: np.ndarray) -> "Sources":
+    def at(cls, positions: np.ndarray) -> Sources:
         """(point, 3) positions in a waveguide that holds a single ocean."""
         return cls(positions[:, None], np.zeros((len(positions), 0)), np.zeros(len(positions)))
 
-    def select(self, paths: slice) -> "Sources":
+    def select(self, paths: slice) -> Sources:
         detunings = None if self.detunings is None else self.detunings[paths]
         return Sources(self.positions[paths], self.oceans[paths], self.doppler[paths], detunings)
 
@@ -72,7 +72,7 @@ class Propagator:
     dispersion: np.ndarray | None = None  # (frequency, mode): omega dk / d omega, for tones that are off their tables
 
     @classmethod
-    def of(cls, site: Site, waveguide: Waveguide, offsets: Mapping[str, float] | None = None) -> "Propagator":
+    def of(cls, site: Site, waveguide: Waveguide, offsets: Mapping[str, float] | None = None) -> Propagator:
         """For the site's whole family of oceans, or the one that the waveguide was solved in, with these offsets."""
         names = tuple(site.half_widths()) if waveguide.parameter_count else ()
         return cls(waveguide, site.signal.tones_hz, site.array.offsets_m, Geometry(site, offsets or {}), names)

@@ -67,7 +67,7 @@ class Column:
     def _tail_m(self) -> np.ndarray:
         return _growing(*self.ocean.halfspace.speed_m_s / self.frequencies_hz[[-1, 0]] * [1, _TAIL_WAVELENGTHS])
 
-    def problem(self, oceans: slice, deeper_m: float) -> "Problem":
+    def problem(self, oceans: slice, deeper_m: float) -> Problem:
         """Of these oceans, with this much more water."""
         return Problem(self, oceans, deeper_m)
 
@@ -103,7 +103,7 @@ class LeakyColumn(Column):
         wavelengths = min(1000 * self.range_km[1] / wavelength_m, _LATERAL_DB / (loss_db + 1e-9))
         return _TURN * wavelength_m * _growing(0.5, max(1, _FRESNEL_SHARE * np.sqrt(wavelengths) - 0.5))
 
-    def problem(self, oceans: slice, deeper_m: float) -> "Problem":
+    def problem(self, oceans: slice, deeper_m: float) -> Problem:
         return LeakyProblem(self, oceans, deeper_m)
 
     def heard(self) -> Solved:

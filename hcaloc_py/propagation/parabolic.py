@@ -27,7 +27,7 @@ class Radials:
     edges_m: np.ndarray  # (edge,): falling multiples of the step, from beyond every source to beyond every sensor
 
     @classmethod
-    def spanning(cls, range_m: np.ndarray, radius_m: float, step_m: float) -> "Radials":
+    def spanning(cls, range_m: np.ndarray, radius_m: float, step_m: float) -> Radials:
         return cls(step_m, range_m, step_m * np.arange(range_m.max() // step_m + 1, -(radius_m // step_m) - 2, -1))
 
     @property

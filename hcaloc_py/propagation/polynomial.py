@@ -19,7 +19,7 @@ class Polynomial:
     table: np.ndarray  # (..., term, frequency, mode)
 
     @classmethod
-    def constant(cls, values: np.ndarray, parameters: int = 0) -> "Polynomial":
+    def constant(cls, values: np.ndarray, parameters: int = 0) -> Polynomial:
         return cls(np.zeros((1, parameters), int), values[..., None, :, :])
 
     @property
@@ -39,10 +39,10 @@ class Polynomial:
         rows = [values[:, None], values[:, self._divided] * self.exponents.T] if derivatives else [values[:, None]]
         return np.concatenate(rows, axis=1, dtype=np.float32)
 
-    def changed(self, change: Callable[[np.ndarray], np.ndarray]) -> "Polynomial":
+    def changed(self, change: Callable[[np.ndarray], np.ndarray]) -> Polynomial:
         return Polynomial(self.exponents, np.ascontiguousarray(change(self.table)))
 
-    def extended(self, gradients: np.ndarray) -> "Polynomial":
+    def extended(self, gradients: np.ndarray) -> Polynomial:
         """With a further parameter for each of the (..., parameter, frequency, mode) gradients."""
         (terms, count), more = self.exponents.shape, gradients.shape[-3]
         exponents = np.block([[self.exponents, np.zeros((terms, more))], [np.zeros((more, count)), np.eye(more)]])

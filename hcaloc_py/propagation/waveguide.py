@@ -127,7 +127,7 @@ class Waveguide:
         # Half of the least that is usual, or a share of the nominal loss if the fit is too poor to say.
         return np.minimum(np.sort(losses, axis=0)[-_BOUND_OCEANS // 16] / 2, self.horizontal.nominal.imag / 16)
 
-    def _changed(self, change: Callable[[np.ndarray], np.ndarray]) -> "Waveguide":
+    def _changed(self, change: Callable[[np.ndarray], np.ndarray]) -> Waveguide:
         horizontal, sources, receivers = (part.changed(change) for part in self.polynomials)
         uneven = None if self.uneven is None else change(self.uneven)
         return replace(self, horizontal=horizontal, sources=sources, receivers=receivers, uneven=uneven)
@@ -136,10 +136,10 @@ class Waveguide:
     def polynomials(self) -> tuple[Polynomial, Polynomial, Polynomial]:
         return self.horizontal, self.sources, self.receivers
 
-    def of_frequencies(self, chosen: np.ndarray) -> "Waveguide":
+    def of_frequencies(self, chosen: np.ndarray) -> Waveguide:
         return self._changed(lambda table: table[..., chosen, :])
 
-    def nominal(self) -> "Waveguide":
+    def nominal(self) -> Waveguide:
         horizontal, sources, receivers = (Polynomial.constant(part.nominal.copy()) for part in self.polynomials)
         return replace(self, horizontal=horizontal, sources=sources, receivers=receivers)
 
@@ -153,7 +153,7 @@ class Waveguide:
         power = heard * abs(shapes) ** 2
         return (power / power.sum(axis=2, keepdims=True)).mean(axis=0)
 
-    def audible(self, source: Source, neglected_power: float) -> "Waveguide":
+    def audible(self, source: Source, neglected_power: float) -> Waveguide:
         """Without the high modes that together carry less than this share of the power."""
         keep = self.mode_powers(source)[:, ::-1].cumsum(axis=1)[:, ::-1] > neglected_power
         guide = replace(self, receivers=self.receivers.changed(lambda table: table * keep))

@@ -66,10 +66,10 @@ class Decoded:
     def windows(self) -> np.ndarray:
         return runs(self.columns["utt"], self.columns["time_s"])
 
-    def select(self, rows: np.ndarray) -> "Decoded":
+    def select(self, rows: np.ndarray) -> Decoded:
         return Decoded({title: column[rows] for title, column in self.columns.items()}, self.seconds * rows.mean())
 
-    def of_source(self, number: int) -> "Decoded":
+    def of_source(self, number: int) -> Decoded:
         return self.select(self.columns["true_source"] == number)
 
     def tally(self, shape: ArrayShape) -> Tally:

@@ -36,7 +36,7 @@ class Product:
         try:
             stamp = json.loads(self.stamp.read_bytes())
             settings, sizes = stamp["settings"], stamp["files"]
-        except (FileNotFoundError, ValueError, KeyError):
+        except FileNotFoundError, ValueError, KeyError:
             return "missing or unfinished"
         current = json.loads(json.dumps(self.settings))
         if changed := first_difference(with_added_keys(settings, current), current):
@@ -91,7 +91,7 @@ class Experiment:
     options: Options = Options()
 
     @classmethod
-    def reopen(cls, name: str) -> "Experiment":
+    def reopen(cls, name: str) -> Experiment:
         path = Path("exp", name, _RECORD)
         record = read_json(path, "Run run.sh again.")
         return cls(name, stored_config(record["config"], path), Options(**record["options"]))

@@ -23,7 +23,7 @@ class PlaneWaves:
     @classmethod
     def drawn(
         cls, rng: np.random.Generator, rms: float, wavelengths_m: tuple[float, float], speed_m_s: float = 0
-    ) -> "PlaneWaves":
+    ) -> PlaneWaves:
         lengths_m = np.geomspace(*wavelengths_m, _WAVES)
         variances = rms**2 * lengths_m / lengths_m.sum()
         amplitudes = np.sqrt(variances) * (rng.standard_normal((_WAVES, 2)) @ [1, 1j])

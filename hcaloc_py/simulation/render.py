@@ -43,7 +43,7 @@ class Course:
         speed_m_s: float = 0,
         heading_deg: float = 0,
         depth_rate_m_s: float = 0,
-    ) -> "Course":
+    ) -> Course:
         """From its position at time 0."""
         angle = np.radians(heading_deg - azimuth_deg)
         velocity = np.array([speed_m_s * np.sin(angle), speed_m_s * np.cos(angle), depth_rate_m_s])

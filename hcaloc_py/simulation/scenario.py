@@ -37,7 +37,7 @@ class Scenario:
     ambient_root: np.ndarray | None = None  # (frequency, sensor, sensor): a root of the covariance of the sea's noise
 
     @classmethod
-    def drawn(cls, site: Site, propagator: Propagator, rng: np.random.Generator, share: float = 1) -> "Scenario":
+    def drawn(cls, site: Site, propagator: Propagator, rng: np.random.Generator, share: float = 1) -> Scenario:
         """With each sensor's errors drawn from this share of the site's spreads."""
         spread = site.uncertainty
         east, north, gain, phase = share * rng.standard_normal((4, len(propagator.offsets_m)))
@@ -50,14 +50,14 @@ class Scenario:
             geometry = replace(geometry, fixed={**geometry.fixed, **dict.fromkeys(LEANING, 0)})
         return cls(site.signal, replace(propagator, offsets_m=offsets_m, geometry=geometry), gains.astype(np.complex64))
 
-    def with_stated_gains(self, site: Site) -> "Scenario":
+    def with_stated_gains(self, site: Site) -> Scenario:
         """As it is recorded. A network trains without them, since it hears sound that has been divided by them."""
         return replace(self, gains=self.gains * site.array.complex_gains)
 
-    def with_sensor_noise(self, world: World) -> "Scenario":
+    def with_sensor_noise(self, world: World) -> Scenario:
         return replace(self, sensor_noise=sensor_levels(world) if world.noise.sensor_spread_db else None)
 
-    def with_ambient_noise(self, world: World) -> "Scenario":
+    def with_ambient_noise(self, world: World) -> Scenario:
         """At the propagator's frequencies."""
         if not world.noise.ambient:
             return self

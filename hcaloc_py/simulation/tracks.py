@@ -39,10 +39,10 @@ class Track:
     straight: bool
     turn: float = 0  # radians a frame, clockwise, through the middle third of a track that is otherwise straight
     source: TrackSource = TrackSource()  # noqa: RUF009 (it is frozen)
-    others: tuple["Track", ...] = ()  # the further sources that are heard with it
+    others: tuple[Track, ...] = ()  # the further sources that are heard with it
 
     @property
-    def members(self) -> tuple["Track", ...]:
+    def members(self) -> tuple[Track, ...]:
         return (self, *self.others)
 
     @property

@@ -37,7 +37,7 @@ class System:
     """A way to locate a source. Subclass it, and `register` the class."""
 
     name: ClassVar[str]
-    network: ClassVar[type["Network"] | None] = None  # that its model holds
+    network: ClassVar[type[Network] | None] = None  # that its model holds
     needs_network: ClassVar[bool] = True  # if not, it can do without the one that it names
     needs_truth: ClassVar[bool] = False  # then it is a yardstick: it has no model, and reads no recording
     separates: ClassVar[bool] = False  # it tells sources apart, so its rows are numbered by where they are
@@ -60,7 +60,7 @@ class System:
     def learns(cls) -> bool:
         return any("train" in vars(parent) for parent in cls.__mro__ if parent is not System)
 
-    def calibrated(self, observations: Iterable[Observation]) -> "System":
+    def calibrated(self, observations: Iterable[Observation]) -> System:
         """The system to locate with, once it has heard a recording. This one is left as it is."""
         return self
 
@@ -99,7 +99,7 @@ SYSTEMS: dict[str, type[System]] = {}
 _Registered = TypeVar("_Registered", bound=type[System])
 
 
-def register(system: _Registered) -> _Registered:
+def register[Registered: type[System]](system: _Registered) -> _Registered:
     if SYSTEMS.setdefault(system.name, system) is not system:
         raise HcalocError(f"there is already a system named {system.name}. Give yours another name.")
     return system

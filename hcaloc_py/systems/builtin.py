@@ -59,7 +59,7 @@ class FieldSystem(System):
     def array(self) -> ArrayFit:
         return ArrayFit.as_stated(self.site)
 
-    def calibrated(self, observations: Iterable[Observation]) -> "FieldSystem":
+    def calibrated(self, observations: Iterable[Observation]) -> FieldSystem:
         if not stated_spreads(self.site).any():
             return self
         return self.with_array(calibrate(self.site, self.scan.steering, observations, self.scan))
@@ -98,7 +98,7 @@ class FieldSystem(System):
         return Forward(self.model.network)
 
     @cached_property
-    def _wider(self) -> Callable[[], list["Focalized"]]:
+    def _wider(self) -> Callable[[], list[Focalized]]:
         """Made when a row first needs it, and once for all threads and arrays."""
         made, lock = cache(lambda: list(map(Focalized, wider_models(self.model)))), Lock()
 

@@ -13,25 +13,20 @@ fail() {
   exit 1
 }
 
-# The versions for which every package in constraints.txt has a wheel. Some have none for PyPy or free-threaded builds.
-pythons=(3.11 3.12 3.13 3.14)
-
-suits() {
-  local build
-  build=$("$1" -c 'import sysconfig; print(sysconfig.get_config_var("SOABI"))' 2>/dev/null) || return
-  for version in "${pythons[@]}"; do
-    if [[ $build == "cpython-${version/./}-"* ]]; then return; fi
-  done
-  return 1
-}
+# The newest version for which every package in constraints.txt has a wheel. Some have none for free-threaded builds.
+version=3.14
 
 find_python() {
-  local needs="hcaloc needs CPython ${pythons[0]} to ${pythons[-1]}, and not a free-threaded build."
-  for python in "${PYTHON:-python3}" "${pythons[@]/#/python}"; do
+  local needs="hcaloc needs CPython $version, and not a free-threaded build."
+  for python in "${PYTHON:-python3}" "python$version"; do
     if suits "$python"; then return; fi
     [[ -z ${PYTHON-} ]] || fail "PYTHON is $PYTHON, but $needs Mend it, or unset it."
   done
-  fail "$needs Install one, or set PYTHON to its path."
+  fail "$needs Install it, or set PYTHON to its path."
+}
+
+suits() {
+  [[ $("$1" -c 'import sysconfig; print(sysconfig.get_config_var("SOABI"))' 2>/dev/null) == "cpython-${version/./}-"* ]]
 }
 
 make_environment() {
@@ -47,7 +42,7 @@ make_environment() {
   if ! installed "$receipt"; then
     echo "Installing hcaloc into $venv ..." >&2
     # A changed lock file is installed in place, since another run may be using the environment.
-    if ! [[ -x $venv/bin/python && -f $venv/receipt && $(<"$venv/receipt") == "$root "* ]]; then
+    if ! { [[ -f $venv/receipt && $(<"$venv/receipt") == "$root "* ]] && suits "$venv/bin/python"; }; then
       find_python
       rm -rf "$venv"
       "$python" -m venv "$venv" >&2 || fail "cannot make $venv. On Debian or Ubuntu, install python3-venv."
