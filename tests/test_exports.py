@@ -134,7 +134,7 @@ def stamps(names):
     form=st.sampled_from(["a_%y%m%d_%H%M%S", "%d%m%y-%H%M%S", "%m-%d-%Y %H.%M.%S", "%Y-%m-%d/rec_%H-%M-%S"]),
 )
 def test_names_with_a_doubtful_date_space_the_files_and_give_no_clock(day, form):
-    times = (np.datetime64(f"{day}T23:50:00") + np.array([0, 420, 840])).tolist()
+    times = (np.datetime64(f"{day}T23:50:00") + np.array([0, 420, 840], "timedelta64[s]")).tolist()
     found = stamps(f"{time:{form}}.wav" for time in times)
     assert [(stamp.time - found[0].time).total_seconds() for stamp in found] == [0, 420, 840]
     assert all(stamp.cycle for stamp in found)

@@ -113,11 +113,10 @@ def test_a_truth_that_does_not_tell_its_sources_apart_is_refused(saved, text, ca
         read_truth(saved(text)).at(np.zeros(1))
 
 
-def test_geojson_has_a_line_for_each_source_which_breaks_at_180_degrees():
+def test_geojson_numbers_each_sources_points_on_both_sides_of_180_degrees():
     times_s, _, places = zip(*rows_of("tug", 1), *rows_of("buoy", 2))
     site = make_config(array={"latitude_deg": 0, "longitude_deg": 180})
     track = track_columns(site, np.array(times_s), Estimates.of_positions(np.array(places)))
-    lines = geojson(track | {"source": np.repeat([1.0, 2.0], 10)})["features"][21:]
-    assert [line["properties"] for line in lines] == [{"role": "track", "source": n} for n in (1, 2)]
-    assert [list(map(len, line["geometry"]["coordinates"])) for line in lines] == [[5, 5], [10]]
-    assert lines[1]["geometry"]["coordinates"][0][0] == pytest.approx([179.9662, -0.0935], abs=1e-4)
+    points = geojson(track | {"source": np.repeat([1.0, 2.0], 10)})["features"][1:]
+    assert [point["properties"]["source"] for point in points] == [1] * 10 + [2] * 10
+    assert points[10]["geometry"]["coordinates"] == pytest.approx([179.9662, -0.0935], abs=1e-4)

@@ -2,6 +2,7 @@
 
 from hcaloc_py.api.acoustics import bound, modes, replicas, transmission_loss
 from hcaloc_py.api.data import covariances, dataset, simulate
+from hcaloc_py.api.explaining import explain
 from hcaloc_py.api.first_look import Survey, survey
 from hcaloc_py.api.given import load_config
 from hcaloc_py.api.models import configured, load_model, load_plugin, model_from_config, save_model, train
@@ -13,11 +14,13 @@ from hcaloc_py.inference.estimates import Estimates
 from hcaloc_py.observation import Observation
 from hcaloc_py.recipe.calibrating import Calibration
 from hcaloc_py.systems.base import Model, System, TrainingData, register
+from hcaloc_py.systems.explanation import Explanation
 
 __all__ = [
     "Calibration",
     "Config",
     "Estimates",
+    "Explanation",
     "HcalocError",
     "Model",
     "Observation",
@@ -31,6 +34,7 @@ __all__ = [
     "covariances",
     "dataset",
     "design",
+    "explain",
     "load_config",
     "load_model",
     "load_plugin",

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from numpy.typing import ArrayLike
 from pydantic import ValidationError
@@ -31,8 +31,6 @@ from hcaloc_py.frontend.memory import timeline_of
 from hcaloc_py.frontend.stretches import Stretches
 from hcaloc_py.recipe import progress as bars
 
-_Checked = TypeVar("_Checked", bound=Section)
-
 
 @dataclass(frozen=True)
 class Survey:
@@ -44,7 +42,7 @@ class _Band(Section):
     band_hz: Limits | None
 
 
-def _checked[Checked: Section](section: type[_Checked], origin: object, **keys: Any) -> _Checked:
+def _checked[Checked: Section](section: type[Checked], origin: object, **keys: Any) -> Checked:
     try:
         return section.model_validate(keys)
     except ValidationError as error:

@@ -50,7 +50,7 @@ def paths_of(recording: AnyRecording) -> list[Path] | None:
     return list(map(Path, listed)) if all(isinstance(path, str | os.PathLike) for path in listed) else None
 
 
-def _recordings(model: Model, recording: AnyRecording, reading: Reading, skip: Skip) -> dict[str, Recording]:
+def recordings_of(model: Model, recording: AnyRecording, reading: Reading, skip: Skip) -> dict[str, Recording]:
     if not isinstance(model, Model):
         raise HcalocError(f"give a model, not {type(model).__name__}. api.model_from_config makes one of a config.")
     if isinstance(recording, Mapping):
@@ -64,7 +64,7 @@ def opened(
     model: Model, recording: AnyRecording, reading: Reading, skip: Skip, progress: bool = False
 ) -> tuple[Model, dict[str, Recording]]:
     """The model to hear it with, and the recordings by name."""
-    recordings = _recordings(model, recording, reading, skip)
+    recordings = recordings_of(model, recording, reading, skip)
     with bars.shares("tones", shown=progress) as show:
         return tuned(model, recordings, show)
 
@@ -94,7 +94,7 @@ def locate(
     If there are bad files among good ones, it raises SkippedFiles at the end, which holds the track.
     """
     faults, tracks = list[str](), []
-    recordings = _recordings(model, recording, Reading(start, time_pattern, sample_rate_hz), faults.append)
+    recordings = recordings_of(model, recording, Reading(start, time_pattern, sample_rate_hz), faults.append)
     clocked = any(each.start for each in recordings.values())
     total = sum(each.window_count for each in recordings.values())
     one_file = len(recordings) == 1 and not (isinstance(recording, list | tuple) and len(recording) > 1)

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from hcaloc_py.cli.recordings import any_path, force_option, new_file
+from hcaloc_py.cli.recordings import any_path, force_option, inputs_of, model_options, new_file, open_model, pop_reading
 
 page_option = click.option("-o", "--output", type=new_file, metavar="PAGE", help="Write the page to this .html.")
 
@@ -37,4 +37,29 @@ def design(config: tuple[Path, ...], output: Path | None, force: bool, **options
     click.echo(rows_text([each.summary for each in designs]), nl=False)
 
 
-COMMANDS = (design,)
+@click.command()
+@model_options
+@click.option("--time", required=True, metavar="T", help="A row's time_s or time_utc. The nearest is taken.")
+@click.option("--source", type=click.IntRange(1), default=1, help="Which of several, from the loudest. Default: 1.")
+@click.option("--key", help="Which recording of a wav.scp.")
+@page_option
+@click.option("--arrays", type=new_file, metavar="FILE", help="Save what the page shows to this .npz.")
+@click.argument("recording", nargs=-1, required=True, type=any_path)
+def explain(recording: tuple[Path, ...], output: Path | None, arrays: Path | None, force: bool, **options: Any) -> None:
+    """Show why one row of a track is what it is, and print the reason for its status.
+
+    The page has the ambiguity surface, the bearing scan, each tone's and each sensor's fit, and the fitted ocean and
+    array. RECORDING and the options are those of locate.
+    """
+    from hcaloc_py import api
+    from hcaloc_py.files import check_outputs
+    from hcaloc_py.formats.outputs import EXPLAIN_ARRAYS, EXPLAIN_PAGE
+
+    chosen = pop_reading(options) | {name: options.pop(name) for name in ("time", "source", "key")}
+    model = open_model(**options)
+    check_outputs([(output, EXPLAIN_PAGE), (arrays, EXPLAIN_ARRAYS)], inputs_of(recording, options), force)
+    found = api.explain(model, recording, **chosen, page=output, arrays=arrays, force=force)
+    click.echo("\n".join([f"{found.time_s:.1f} s is {found.reason}", *found.notes]))
+
+
+COMMANDS = (explain, design)

@@ -115,6 +115,7 @@ def pop_reading(options: dict[str, Any]) -> dict[str, Any]:
 @model_options
 @click.option("-o", "--output", type=new_file, help="Write the CSV here, not to standard output; or NetCDF, to a .nc.")
 @click.option("--plot", type=new_file, help="Draw the track to this .png, .pdf or .svg.")
+@click.option("--truth", type=any_path, metavar="FILE", help="A truth or GPS table, to draw on the plot.")
 @click.option("--geojson", type=new_file, help="Write the track as GeoJSON. Needs the array's position.")
 @click.option("--ocean", is_flag=True, help="Add columns for the fitted ocean, and its errors.")
 @click.option("--keep-rejected", is_flag=True, help="Give positions on rows that are not ok too.")
@@ -123,6 +124,7 @@ def locate(
     recording: tuple[Path, ...],
     output: Path | None,
     plot: Path | None,
+    truth: Path | None,
     geojson: Path | None,
     ocean: bool,
     keep_rejected: bool,
@@ -140,6 +142,7 @@ def locate(
     from hcaloc_py.files import check_outputs, write_json, write_text
     from hcaloc_py.formats.netcdf_tracks import NETCDF_TRACK, is_netcdf, write_netcdf
     from hcaloc_py.formats.outputs import GEOJSON, TRACK, TRACK_PLOT, TRACK_PLOT_MARK
+    from hcaloc_py.formats.truth import read_truth_table
 
     reading = pop_reading(options)
     model = open_model(**options)
@@ -148,7 +151,11 @@ def locate(
         (plot, TRACK_PLOT),
         (geojson, GEOJSON),
     ]
-    check_outputs(outputs, inputs_of(recording, options), force)
+    check_outputs(outputs, [*inputs_of(recording, options), *filter(None, [truth])], force)
+    if truth and not plot:
+        raise click.UsageError("--truth is drawn on the plot: give --plot too. hcaloc score gives the errors.")
+    if truth:  # so that a bad table is refused before the long work
+        read_truth_table(truth, model.config.array.position)
     shape = model.config.array_shape
     if geojson and (shape.vertical or model.config.array.latitude_deg is None):
         cause = "a vertical array has no bearing. Leave it out" if shape.vertical else "give --array-position"
@@ -178,8 +185,10 @@ def locate(
     if plot:
         from hcaloc_py.evaluation.drawing import save
         from hcaloc_py.evaluation.track_figure import track_figure
+        from hcaloc_py.evaluation.truth import truth_beside
 
-        save(track_figure(track, model.config, model.system), plot, TRACK_PLOT_MARK)
+        true = truth_beside(track, truth, shape) if truth else None
+        save(track_figure(track, model.config, model.system, true), plot, TRACK_PLOT_MARK)
     if skipped:
         raise skipped
 

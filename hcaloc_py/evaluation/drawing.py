@@ -5,8 +5,10 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib import rc_context
+from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from hcaloc_py.files import replacing
@@ -52,6 +54,24 @@ def plain_ticks(axis: Axis) -> None:
     axis.set_major_locator(LogLocator(subs=(1,) if decades > 2.5 else (1, 3) if decades > 1.3 else (1, 2, 3, 5, 7)))
     axis.set_major_formatter("{x:.3g}")
     axis.set_minor_formatter(NullFormatter())
+
+
+def surface_map(axes: Axes, ranges_km: np.ndarray, depths_m: np.ndarray, values: np.ndarray) -> AxesImage:
+    """A (depth, range) surface on even cells. It is framed with a margin, so that a peak at its edge shows whole."""
+    half_km, half_m = (np.ptp(each) / (len(each) - 1) / 2 for each in (ranges_km, depths_m))
+    extent = ranges_km[0] - half_km, ranges_km[-1] + half_km, depths_m[-1] + half_m, depths_m[0] - half_m
+    image = axes.imshow(
+        values, "Greys", aspect="auto", interpolation="bicubic", extent=extent, vmin=np.quantile(values, 0.2)
+    )
+    axes.set(xlabel=LABELS[1], ylabel=LABELS[2], xlim=np.add(extent[:2], np.ptp(ranges_km) * np.array([-0.015, 0.015])))
+    axes.set(ylim=np.add(extent[2:], np.ptp(depths_m) * np.array([0.04, -0.04])))
+    axes.grid(False)
+    return image
+
+
+def ring(axes: Axes, x: float, y: float, colour: str, size: float, label: str | None = None) -> None:
+    """It marks a place, and leaves it to be seen. Rings of different sizes at one place all show."""
+    axes.plot(x, y, "o", color=colour, markersize=size, fillstyle="none", markeredgewidth=1.5, label=label)
 
 
 def plan_km(azimuth_deg: np.ndarray, range_km: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -5,10 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from hcaloc_py.config.geometry import ArrayShape
-from hcaloc_py.evaluation.drawing import LABELS, panels, plan_km
+from hcaloc_py.config.schema import Site
+from hcaloc_py.evaluation.drawing import LABELS, legend_above, panels, plan_km, ring, surface_map
 from hcaloc_py.evaluation.metrics import COORDINATES, SIGMAS_95
+from hcaloc_py.evaluation.plan_view import PlanView
 from hcaloc_py.systems.base import system_named
+
+_COINCIDENT = 0.05  # curves whose medians differ by this share lie on each other
 
 
 class TrackResult(NamedTuple):
@@ -41,83 +44,64 @@ def error_figure(errors: dict[str, np.ndarray]) -> Figure:
     figure, (row,) = panels(1, len(shown))
     shares = np.linspace(0.05, 1, 191)
     for axes, column in zip(row, shown):
-        for system, each in errors.items():
-            axes.semilogx(
-                np.nanquantile(each[:, column], shares), 100 * shares, color=system_named(system).colour, label=system
-            )
+        for (system, each), width in zip(errors.items(), _nested_widths(errors, column)):
+            quantiles = np.nanquantile(each[:, column], shares)
+            axes.semilogx(quantiles, 100 * shares, color=system_named(system).colour, linewidth=width, label=system)
         axes.set(xlabel=f"error in {LABELS[column]}", ylim=(0, 101))
     row[0].set(ylabel="frames (%)")
-    figure.legend(*row[0].get_legend_handles_labels(), loc="outside upper center", ncols=7, frameon=False)
+    legend_above(figure)
     return figure
 
 
-def tracks_figure(systems: dict[str, list[TrackResult]], shape: ArrayShape) -> Figure:
-    count = len(next(iter(systems.values())))
-    figure, grid = panels(count, 4, 2.6)
-    for system, tracks in systems.items():
-        colour = system_named(system).colour
-        for (plan, *rest), (truth, positions, errors) in zip(grid, tracks):
-            wide, few = SIGMAS_95 * errors, slice(None, None, len(truth) // 25 + 1)
-            bearing = np.nan_to_num(positions[few, 0])
-            plan.plot(*plan_km(np.nan_to_num(shape.reported_deg(truth[:, 0])), truth[:, 1]), "k", linewidth=0.7)
-            plan.plot(*plan_km(bearing, positions[few, 1]), ".", color=colour, markersize=4, label=system)
-            sides = np.array([[-1], [1]])
-            plan.plot(*plan_km(bearing, positions[few, 1] + sides * wide[few, 1]), color=colour, linewidth=0.8)
-            plan.plot(*plan_km(bearing + sides * wide[few, 0], positions[few, 1]), color=colour, linewidth=0.8)
-            plan.set(xlabel="east (km)", ylabel="north (km)", aspect="equal", adjustable="datalim")
-            plan.locator_params(nbins=3)
-            differences = shape.differences(positions, truth)
-            for axes, label, difference, half in zip(rest, LABELS, differences.T, wide.T):
-                axes.fill_between(
-                    np.arange(len(truth)),
-                    difference - half,
-                    difference + half,
-                    color=colour,
-                    alpha=0.2,
-                    linewidth=0,
-                )
-                axes.plot(difference, color=colour, linewidth=1)
-                axes.axhline(0, color="k", linewidth=0.7)
-                axes.set(xlabel="frame", ylabel=f"error in {label}")
-    figure.legend(
-        *grid[0, 0].get_legend_handles_labels(),
-        loc="outside upper center",
-        ncols=2,
-        frameon=False,
-        markerscale=3,
-    )
+def _nested_widths(errors: dict[str, np.ndarray], column: int) -> np.ndarray:
+    """A curve is wider by each later one that would cover it."""
+    medians = np.log([np.nanmedian(each[:, column]) + 1e-12 for each in errors.values()])
+    return 1.3 + 2.4 * np.triu(abs(medians[:, None] - medians) < _COINCIDENT, 1).sum(axis=1)
+
+
+def tracks_figure(systems: dict[str, list[TrackResult]], site: Site) -> Figure:
+    """Earlier systems are drawn wider, and under the later."""
+    first, shape = next(iter(systems.values())), site.array_shape
+    columns = [1, 2] if shape.vertical else [0, 1, 2]
+    figure, grid = panels(len(first), 1 + len(columns), 2.6)
+
+    def placed(positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return (positions[:, 1], positions[:, 2]) if shape.vertical else plan_km(*positions.T[:2])
+
+    for number, (plan, *rest) in enumerate(grid):
+        for later, (system, tracks) in zip(range(len(systems))[::-1], systems.items()):
+            (truth, positions, errors), colour = tracks[number], system_named(system).colour
+            few, differences = positions[:: len(truth) // 8 + 1], shape.differences(positions, truth).T
+            plan.plot(*placed(few), "o", color=colour, markersize=3 + 4 * later, label=system)
+            for axes, own, half in zip(rest, differences[columns], SIGMAS_95 * errors.T[columns]):
+                axes.fill_between(np.arange(len(own)), own - half, own + half, color=colour, alpha=0.2, linewidth=0)
+                axes.plot(own, color=colour, linewidth=1 + later / 2)
+        true = np.column_stack([shape.reported_deg(truth[:, 0]), truth[:, 1:]])
+        plan.plot(*placed(true), "k", linewidth=0.7, label="truth")
+        if shape.vertical:
+            plan.plot(np.zeros(site.array.count), site.sensor_depths_m[0], "k.", markersize=3, label="array")
+            plan.set(xlabel=LABELS[1], ylabel=LABELS[2], ylim=(site.ocean.water_depth_m, 0))
+        else:
+            PlanView(plan, site).finish()
+        for axes, column in zip(rest, columns):
+            axes.axhline(0, color="k", linewidth=0.7)
+            axes.set(xlabel="frame", ylabel=f"error in {LABELS[column]}")
+    legend_above(figure)
     return figure
 
 
 def ambiguity_figure(
-    ranges_km: np.ndarray,
-    depths_m: np.ndarray,
-    power: np.ndarray,
-    truth: np.ndarray,
-    marks: dict[str, np.ndarray],
+    ranges_km: np.ndarray, depths_m: np.ndarray, power: np.ndarray, truth: np.ndarray, marks: dict[str, np.ndarray]
 ) -> Figure:
     figure, ((axes,),) = panels(1, 1, 3.8)
     decibels = 10 * np.log10(np.maximum(power / power.max(), 1e-6))
-    mesh = axes.pcolormesh(
-        ranges_km, depths_m, decibels, cmap="Greys", vmin=np.quantile(decibels, 0.2), shading="gouraud"
-    )
-    axes.plot(
-        *truth[1:],
-        "o",
-        color="#D55E00",
-        markersize=16,
-        markerfacecolor="none",
-        markeredgewidth=1.5,
-        label="truth",
-    )
-    for (system, position), marker in zip(marks.items(), "x+1"):
-        axes.plot(
-            *position[1:], marker, color=system_named(system).colour, markersize=10, markeredgewidth=2, label=system
-        )
-    axes.set(xlabel=LABELS[1], ylabel=LABELS[2], xlim=ranges_km[[0, -1]], ylim=depths_m[[-1, 0]])
-    axes.grid(False)
-    figure.colorbar(mesh, label="dB from the peak")
-    figure.legend(loc="outside upper center", ncols=4, frameon=False)
+    figure.colorbar(surface_map(axes, ranges_km, depths_m, decibels), label="dB from the peak")
+    ring(axes, *truth[1:], "k", 18, "truth")
+    for number, (system, position) in enumerate(marks.items()):
+        ring(axes, *position[1:], system_named(system).colour, 23 + 5 * number, system)
+    for line in axes.lines:
+        line.set_clip_on(False)
+    figure.legend(loc="outside upper center", ncols=4, frameon=False, markerscale=0.45)
     return figure
 
 

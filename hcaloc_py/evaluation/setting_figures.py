@@ -1,5 +1,7 @@
 """Figures of an experiment's ocean, array and training."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
@@ -7,6 +9,19 @@ from matplotlib.ticker import MaxNLocator
 from hcaloc_py.config.schema import Site
 from hcaloc_py.evaluation.drawing import LABELS, panels
 from hcaloc_py.propagation.kraken import water_profile
+
+_LABEL_REACH = 0.07  # of the array's extent: about where a label's centre lies
+
+
+def _label_ways(offsets_m: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """A few sensors, each with the direction in which its label is farthest from all sensors and labels."""
+    angles, taken_m = np.linspace(0, 2 * np.pi, 16, False), offsets_m
+    ways, reach_m = np.column_stack([np.cos(angles), np.sin(angles)]), _LABEL_REACH * np.ptp(offsets_m, axis=0).max()
+    for sensor in range(0, len(offsets_m), len(offsets_m) // 5 + 1):
+        places_m = offsets_m[sensor] + reach_m * ways
+        best = np.sum(1 / (np.sum((places_m[:, None] - taken_m) ** 2, axis=2) + 1e-9) ** 2, axis=1).argmin()
+        taken_m = np.vstack([taken_m, places_m[best]])
+        yield sensor, ways[best]
 
 
 def setting_figure(site: Site) -> Figure:
@@ -30,17 +45,19 @@ def setting_figure(site: Site) -> Figure:
     seabed.set(title="Water and seabed", xlabel="sound speed (m/s)", ylim=(floor_m, 0))
     seabed.legend(frameon=False, loc="upper right")
 
-    east, north = site.array.offsets_m.T
-    plan.plot(east, north, "k.")
-    for sensor in range(0, len(east), len(east) // 5 + 1) if not site.array_shape.vertical else ():
-        plan.annotate(str(sensor + 1), (east[sensor], north[sensor]), (4, 4), textcoords="offset points")
-    plan.set(
-        title=f"{len(east)} sensors from above",
-        xlabel="east (m)",
-        ylabel="north (m)",
-        aspect="equal",
-        adjustable="datalim",
-    )
+    offsets_m, vertical = site.array.offsets_m, site.array.upright
+    if vertical:  # from the side, along the way that it leans
+        offsets_m = np.column_stack([offsets_m @ np.linalg.svd(offsets_m)[2][0], -sensors_m])
+        plan.set(title=f"{len(offsets_m)} sensors from the side", xlabel="offset (m)", ylabel="height (m)")
+    else:
+        plan.set(title=f"{len(offsets_m)} sensors from above", xlabel="east (m)", ylabel="north (m)")
+    plan.plot(*offsets_m.T, "k.")
+    plan.margins(0.13)
+    plan.set(aspect="equal", adjustable="datalim")
+    for sensor, way in _label_ways(offsets_m):
+        plan.annotate(
+            str(sensor + 1), offsets_m[sensor], 11 * way, textcoords="offset points", ha="center", va="center"
+        )
     return figure
 
 

@@ -68,7 +68,7 @@ def clock_column(start: datetime | None, times_s: np.ndarray) -> np.ndarray:
 
 
 def geojson(track: Columns) -> dict[str, Any]:
-    """A point for the array and one for each estimate, then a line for each source. A line array's are two of each."""
+    """A point for the array and one for each estimate. A line array's estimate has two."""
 
     def feature(places: list[list[float]], properties: dict[str, Any]) -> dict[str, Any]:
         kind, coordinates = ("Point", places[0]) if len(places) == 1 else ("MultiPoint", places)

@@ -188,19 +188,29 @@ def _figures(track: Columns, true: np.ndarray, truth: Truth) -> dict[str, dict[s
     return {"": figures(None)} | {name: figures(source) for source, name in enumerate(truth.names) if name}
 
 
+def _matched(
+    track: Columns, path: Path, origin: tuple[float, float] | None, start: str | None
+) -> tuple[np.ndarray, Truth]:
+    """The (row, source, 3) truth, and its table. With no `start`, each recording's is taken from time_utc."""
+    table, names = read_truth_table(path, origin or array_position(track)), _names(track)
+    if not len(names) or np.isnan(track["time_s"]).any():
+        raise HcalocError("the track has no rows, or a row with no time_s. Give what `hcaloc locate` wrote.")
+    given = _parsed_start(start, "--start") if start else None
+    starts = {name: given or _start_of(track, names == name) for name in np.unique(names)}
+    truths = {name: _from_start(table, own) for name, own in starts.items()}
+    own_clocks = not given and all(starts.values()) and table.clocks[0].since != "start"
+    return _truth_by_recording(track, truths, own_clocks), next(iter(truths.values()))
+
+
+def truth_beside(track: Columns, path: Path, shape: ArrayShape) -> np.ndarray:
+    """(row, source, 3), with the bearings of the sound."""
+    true, table = _matched(track, path, None, None)
+    return as_heard(true, shape, track["lead_deg"]) if table.from_gps else true
+
+
 def scores_against(
     track: Columns | Path, truth: Path, origin: tuple[float, float] | None, start: str | None
 ) -> dict[str, dict[str, float]]:
-    """Of all true sources together, under an empty name, and of each if there are several.
-
-    With no `start`, each recording's is taken from the track's time_utc.
-    """
+    """Of all true sources together, under an empty name, and of each if there are several."""
     columns = track if isinstance(track, dict) else read_track(track)
-    table, names = read_truth_table(truth, origin or array_position(columns)), _names(columns)
-    if not len(names) or np.isnan(columns["time_s"]).any():
-        raise HcalocError("the track has no rows, or a row with no time_s. Give what `hcaloc locate` wrote.")
-    given = _parsed_start(start, "--start") if start else None
-    starts = {name: given or _start_of(columns, names == name) for name in np.unique(names)}
-    truths = {name: _from_start(table, own) for name, own in starts.items()}
-    own_clocks = not given and all(starts.values()) and table.clocks[0].since != "start"
-    return _figures(columns, _truth_by_recording(columns, truths, own_clocks), next(iter(truths.values())))
+    return _figures(columns, *_matched(columns, truth, origin, start))

@@ -41,7 +41,7 @@ class Clock:
         """Seconds from the recording's start, which also supplies a missing year or date. Raises ValueError."""
         start_s = start.timestamp()
         if self.since == "year":
-            years = start.astimezone(UTC).year + np.array([0, -1, 1])
+            years = [start.astimezone(UTC).year + more for more in (0, -1, 1)]
             choices = np.array([self.seconds + _new_year_s(year) - start_s for year in years])
             lengths_s = np.array([(365 + calendar.isleap(year)) * DAY_S for year in years])
             distances = np.where(self.seconds < lengths_s[:, None], abs(choices), np.inf)

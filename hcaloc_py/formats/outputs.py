@@ -94,6 +94,13 @@ def _is_export(path: Path) -> bool:
     return {"features", "utt"} <= names <= _EXPORTED
 
 
+def _is_explanation(path: Path) -> bool:
+    """They are the last in its table of contents, until a user adds their own."""
+    return bool(
+        re.search(rb"array_spreads\.npy.{46}time_s\.npy.{46}status\.npy.{46}reason\.npyPK\x05", _ends(path), re.DOTALL)
+    )
+
+
 def mark_w64(path: Path) -> None:
     """libsndfile writes no comment in W64, and reads a chunk after the samples as more of them.
 
@@ -136,6 +143,7 @@ def page_kind(command: str) -> OutputKind:
 
 
 DESIGN_PAGE, EXPLAIN_PAGE, SURVEY_PAGE = map(page_kind, ("design", "explain", "survey"))
+EXPLAIN_ARRAYS = OutputKind("the arrays of hcaloc explain", _is_explanation, (".npz",))
 TRACK = OutputKind("a track", _is_track)
 SENSOR_TABLE = OutputKind("a sensor table", _is_sensor_table)
 FITTED_CONFIG = OutputKind("an unedited config", _is_fitted_config, (".toml",))

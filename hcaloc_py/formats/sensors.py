@@ -50,7 +50,7 @@ def read_survey(path: Path, utm_zone: str | None = None, near: Position | None =
     assert needed is not None
     if len(blank := np.flatnonzero(np.isnan(depths + needed[0] + needed[1]))):
         raise table.fault(blank[0], "a coordinate is missing. Fill it in.")
-    centre = mean_position(*fixes) if fixes is not None and np.isfinite(fixes).all() else None
+    centre = mean_position(*fixes) if fixes is not None and np.isfinite(np.array(fixes)).all() else None
     if east is None or north is None:
         plan, centre = about_centre(*needed)
     elif is_on_grid(plan := np.column_stack([east, north])):

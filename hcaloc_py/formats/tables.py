@@ -47,7 +47,7 @@ class Table:
         """For messages."""
         return f"its titles are {', '.join(filter(None, self.header))[:300]}" if self.header else "it has no header"
 
-    def fault(self, row: int, text: str) -> HcalocError:
+    def fault(self, row: int | np.integer, text: str) -> HcalocError:
         return HcalocError(f"{self.path}, line {self.lines[row]}: {text}")
 
     @cached_property

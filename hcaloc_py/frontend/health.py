@@ -40,7 +40,7 @@ class Health(Channels):
         heard = self._power[self.wanted & (self._power > 0)]
         ratio = self._power / (np.median(heard) if len(heard) else 1)
         share = self._tally[:, 1:].sum(axis=1) / self._tally.sum(axis=1).clip(1)
-        words = np.array([FAULT_WORDS[Fault(1 + kind)] for kind in self._tally[:, 1:].argmax(axis=1)])
+        words = np.array([FAULT_WORDS[Fault(1 + kind)] for kind in self._tally[:, 1:].argmax(axis=1).tolist()])
         table = {
             "channel": self.numbers,
             "level_db": 10 * np.log10(np.where(ratio > 0, ratio, np.nan)),

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -25,8 +24,6 @@ from hcaloc_py.kaldi.archives import read_pairs
 from hcaloc_py.observation import Block, jumps
 
 _log = logging.getLogger(__name__)
-
-Opened = TypeVar("Opened")
 
 
 @dataclass(frozen=True)

@@ -161,7 +161,7 @@ class _Finder:
             tone, (low_hz, high_hz) = self.tones[index], _extent_hz(sighting)
             span_hz = max(high_hz, tone.high_hz) - min(low_hz, tone.low_hz)
             beside = sum(np.isin(sighting.times_s, other.times_s).sum() for other in heard.get(index, ()))
-            return span_hz <= 2 * WANDER * tone.frequency_hz + 1 / self.step_s and beside <= 2
+            return span_hz <= 2 * WANDER * tone.frequency_hz + 1 / self.step_s and int(beside) <= 2
 
         for sighting in sorted(sightings, key=lambda sighting: apart_hz(sighting).min(initial=np.inf)):
             nearest = np.argsort(apart_hz(sighting))[:8].tolist()

@@ -35,7 +35,7 @@ def numbers(site: Site, times_s: np.ndarray, rows: Estimates) -> np.ndarray:
         for row in now:
             if row not in owners:
                 count += 1
-                followed.append(_Followed(count, row, None))
+                followed.append(_Followed(count, int(row), None))
             owner = owners.get(row, followed[-1])
             result[row], owner.heard = owner.number, row
             owner.placed = row if rows.status[row] == Status.OK else owner.placed

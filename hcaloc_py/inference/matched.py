@@ -92,8 +92,8 @@ class MatchedField:
         posterior.add(more.select(leading(more)))
         posterior.add(found.select(~leading(found) & _could_matter(posterior, found, found)))
 
-        for doubt, propose in ((_other_bearing, searcher.at_other_bearings), (_any_bearing, searcher.at_any_bearing)):
-            others = _where(doubt(posterior, scene), partial(propose, scene))
+        for doubted, propose in ((_other_bearing, searcher.at_other_bearings), (_any_bearing, searcher.at_any_bearing)):
+            others = _where(doubted(posterior, scene), partial(propose, scene))
             found = Starts.joined([found, others])
             posterior.add(others.select(_could_matter(posterior, others, found, always=True)))
         posterior.settle()

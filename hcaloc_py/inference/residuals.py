@@ -42,13 +42,14 @@ def residuals(likelihood: Likelihood, states: np.ndarray) -> Residuals:
 
 def _summed(likelihood: Likelihood, fit: Linearised) -> Residuals:
     # The ocean's errors mimic one another so closely that single precision cannot tell them apart.
-    evaluation = fit.evaluation(precise=True)
+    evaluation, (misfit, variance) = fit.evaluation(precise=True), misfits(likelihood, fit)
     return Residuals(
         evaluation.score,
         evaluation.information,
         fit.strength.sum(axis=1) / 2,
         fit.explained,
-        *_misfit(likelihood, fit),
+        misfit.sum(axis=1),
+        np.sqrt(variance.sum(axis=1)),
         _shares(power(fit.residual).sum(axis=1, dtype=float)),
         *_dispersion(likelihood, fit),
         *_sensors(likelihood, fit),
@@ -60,17 +61,18 @@ def _shares(energies: np.ndarray) -> np.ndarray:
     return energies / (energies.sum(axis=1, keepdims=True) + TINY)
 
 
-def _misfit(likelihood: Likelihood, fit: Linearised) -> tuple[np.ndarray, np.ndarray]:
-    count, frames = likelihood.observation.count, likelihood.windows.present.sum(axis=1)
+def misfits(likelihood: Likelihood, fit: Linearised) -> tuple[np.ndarray, np.ndarray]:
+    """(window, tone): the misfit's energy, and the variance that noise alone gives that."""
+    count, frames = likelihood.observation.count, likelihood.windows.present.sum(axis=1, keepdims=True)
     each = likelihood.observation.dimensions[likelihood.windows.frames].repeat(likelihood.parameters.source_count, 2)
-    dimensions = np.sum((fit.strength != 0) * (each - 1), axis=(1, 2))
+    dimensions = np.sum((fit.strength != 0) * (each - 1), axis=1)
     if count > 1:
-        energy = power(fit.residual).sum(axis=(1, 2), dtype=float) / 2
-        return (energy - dimensions) * count / (count - 1), np.sqrt(dimensions * count / (count - 1))
+        energy = power(fit.residual).sum(axis=1, dtype=float) / 2
+        return (energy - dimensions) * count / (count - 1), dimensions * count / (count - 1)
     # One snapshot is always in step with itself, so each is compared with the next, less the replica's own turn.
     steady = fit.residual * np.sign(fit.basis).conj()
-    energy = np.vecdot(steady[:, 1:], steady[:, :-1]).real.sum(axis=(1, 2), dtype=float) / 2
-    return energy * frames / np.maximum(frames - 1, 1), np.sqrt(dimensions / 2) * (frames > 1)
+    energy = np.vecdot(steady[:, 1:], steady[:, :-1]).real.sum(axis=1, dtype=float) / 2
+    return energy * frames / np.maximum(frames - 1, 1), dimensions / 2 * (frames > 1)
 
 
 def _dispersion(likelihood: Likelihood, fit: Linearised) -> tuple[np.ndarray, np.ndarray]:

@@ -151,16 +151,21 @@ class Search:
                     total[frames] += -np.log(np.maximum(1 - beam, GRID_LOSS / 3)) if sharp else beam
         return total
 
+    def along_lines(self, surfaces: np.ndarray, windows: Windows) -> np.ndarray:
+        """(window, depth, range): the sum over each window's frames, at the range rate that makes it highest."""
+        surfaces, (first, *rates) = padded_frames(surfaces, windows), line_rates(self.grid.top_rate, windows)
+        best = sum_along_lines(surfaces, windows, first, self.grid.margin)
+        for rate in rates:
+            np.maximum(best, sum_along_lines(surfaces, windows, rate, self.grid.margin), out=best)
+        return best
+
     def maxima(self, surfaces: np.ndarray, windows: Windows, floor: np.ndarray, share: float) -> Maxima:
         """Those that stand at least `share` as high over `floor` as their window's highest.
 
         The windows are consecutive, and `surfaces` holds just their frames.
         """
-        grid = self.grid
+        grid, best = self.grid, self.along_lines(surfaces, windows)
         surfaces, rates = padded_frames(surfaces, windows), line_rates(grid.top_rate, windows)
-        best = sum_along_lines(surfaces, windows, rates[0], grid.margin)
-        for rate in rates[1:]:
-            np.maximum(best, sum_along_lines(surfaces, windows, rate, grid.margin), out=best)
         top = best.max(axis=(1, 2))
         least = np.minimum(top, floor + share * (top - floor)).astype(np.float32)
         window, depth, cell = np.unravel_index(np.flatnonzero(best >= least[:, None, None]), best.shape)

@@ -1,7 +1,6 @@
 """The family of oceans that a config's uncertainty spans."""
 
 from collections.abc import Mapping, Sequence
-from typing import TypeVar
 
 import numpy as np
 from scipy.special import erf, erfinv
@@ -9,8 +8,6 @@ from scipy.special import erf, erfinv
 from hcaloc_py.config.ocean import Halfspace, Layer, Ocean
 from hcaloc_py.config.schema import Site
 from hcaloc_py.config.uncertainty import EOF, SIGMAS, is_gaussian
-
-_Medium = TypeVar("_Medium", Layer, Halfspace)
 
 # Share of `upper_speed_m_s` against depth as a fraction of the water depth: 0, 15, 35 and 80 m of 80.
 _UPPER_SPEED_TAPER = ([0, 0.1875, 0.4375, 1], [1, 1, 1 / 3, 0])
@@ -36,7 +33,7 @@ def perturbed(ocean: Ocean, offsets: Mapping[str, float]) -> Ocean:
     faster, denser = offsets.get("seabed_speed_m_s", 0), offsets.get("seabed_density_g_cm3", 0)
     lossier = 1 + offsets.get("seabed_attenuation_percent", 0) / 100
 
-    def changed(medium: _Medium, **added: float) -> _Medium:
+    def changed[Medium: (Layer, Halfspace)](medium: Medium, **added: float) -> Medium:
         values = {key: getattr(medium, key) + more for key, more in (added | {"density_g_cm3": denser}).items()}
         loss = lossier * medium.attenuation_db_per_wavelength
         return medium.model_copy(update=values | {"attenuation_db_per_wavelength": loss})

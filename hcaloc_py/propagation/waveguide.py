@@ -27,7 +27,7 @@ def cubic_weights(position: np.ndarray, count: int) -> tuple[np.ndarray, np.ndar
 
 def stacked(tables: list[np.ndarray], edge: bool = False) -> np.ndarray:
     """(..., frequency, mode) from each frequency's (..., mode), padded with zeros, or with the last mode's `edge`."""
-    *lead, modes = np.max([table.shape for table in tables], axis=0)
+    *lead, modes = np.max([table.shape for table in tables], axis=0).tolist()
     whole = np.zeros((*lead, len(tables), modes), np.result_type(*{table.dtype for table in tables}))
     for f, table in enumerate(tables):
         whole[..., f, :][tuple(map(slice, table.shape))] = table

@@ -154,8 +154,8 @@ def _figures(
         best = best or {
             system: _track_results(results, _SHOWN_TRACKS) for system, results in list(estimators.items())[:1]
         }
-        caption = "The first test tracks in plan view, and their errors. Bars and bands are 95% intervals."
-        yield "tracks", caption, result_figures.tracks_figure(best, config.array_shape)
+        caption = "The first test tracks beside the array, and their errors. Bands are 95% intervals."
+        yield "tracks", caption, result_figures.tracks_figure(best, config)
     yield _ambiguity(experiment, estimators)
     for network, each in products.networks(experiment).items():
         curve = read_json(experiment.exp / network / "model.json", "Rerun stage 3.")["learning_curve"]

@@ -60,7 +60,7 @@ class Sea:
         step_m, wavelength_m = range_step_m(ocean, tones_hz[-1]), SOUND_M_S / tones_hz[-1]
         points = _SCREEN_POINTS_PER_WAVELENGTH * ocean.water_depth_m / wavelength_m
         count = max(1, int(_VALUES_AT_ONCE / (points + 16) / max(range_m.max() / step_m, len(sensors_m))))
-        blocks = np.array_split(np.arange(len(positions)), np.ceil(len(positions) / count))
+        blocks = np.array_split(np.arange(len(positions)), -(-len(positions) // count))
         radials = [Radials.spanning(range_m[block], radius_m, step_m) for block in blocks]
         # One set of matrices serves the whole pass, so that nothing jumps from block to block.
         waters_m = (self.water_m(*(toward[:, None, block] * each.treads_m)) for block, each in zip(blocks, radials))

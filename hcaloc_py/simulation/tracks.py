@@ -111,7 +111,7 @@ def _straight_track(
     speed, heading = rng.uniform(0, source.max_speed_m_s), rng.uniform(0, 2 * np.pi)
     if first and own.crossing:  # straight across its bearing, and against the first
         before, after = first.at(np.array([0, tracks.frames]))[:, 0]
-        speed, heading = source.max_speed_m_s, -np.copysign(np.pi / 2, wrapped(after - before))
+        speed, heading = source.max_speed_m_s, -float(np.copysign(np.pi / 2, wrapped(after - before)))
     sink = dives * rng.uniform(-1, 1) * source.max_depth_rate_m_s
     step = np.array([speed * np.sin(heading), speed * np.cos(heading), sink]) * world.signal.frame_s
     turn = rng.choice([-1, 1]) * np.radians(tracks.turn_deg_s) * world.signal.frame_s if tracks.turn_deg_s else 0

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, TypeVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
@@ -96,10 +96,9 @@ class System:
 
 
 SYSTEMS: dict[str, type[System]] = {}
-_Registered = TypeVar("_Registered", bound=type[System])
 
 
-def register[Registered: type[System]](system: _Registered) -> _Registered:
+def register[Registered: type[System]](system: Registered) -> Registered:
     if SYSTEMS.setdefault(system.name, system) is not system:
         raise HcalocError(f"there is already a system named {system.name}. Give yours another name.")
     return system

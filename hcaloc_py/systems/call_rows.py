@@ -23,15 +23,21 @@ def at_rest(config: Config) -> Config:
     return config.model_copy(update={"source": source})
 
 
-def call_row(retuner: Retuner, like: FieldSystem, block: CallBlock) -> Estimates:
+def searching(retuner: Retuner, like: FieldSystem, block: CallBlock) -> tuple[FieldSystem, Observation]:
+    """At a few frequencies of the call's band."""
     frequencies_hz = block.whole.frequencies_hz
     band = _band(frequencies_hz, block.call.low_hz, block.call.high_hz)
     few = band[:: max(1, len(band) // _SEARCHED)]
-    layers = retuner.system(like, frequencies_hz, few).estimate_each(_within(block.whole, few))
+    return retuner.system(like, frequencies_hz, few), _within(block.whole, few)
+
+
+def call_row(retuner: Retuner, like: FieldSystem, block: CallBlock) -> Estimates:
+    frequencies_hz, (searcher, few) = block.whole.frequencies_hz, searching(retuner, like, block)
+    band, layers = _band(frequencies_hz, block.call.low_hz, block.call.high_hz), searcher.estimate_each(few)
     system, whole = retuner.system(like, frequencies_hz, band), _within(block.whole, band)
     if block.beside is not None:
         layers = _risen(system, whole, replace(whole, values=block.beside[None, band]), layers)
-    return (layers if few == band else refitted(system, whole, layers, block.keep))[0]
+    return (layers if searcher is system else refitted(system, whole, layers, block.keep))[0]
 
 
 def _band(frequencies_hz: np.ndarray, low_hz: float, high_hz: float) -> range:
