@@ -1,6 +1,7 @@
 """A user's own system, through the recipe, the command line and an entry point."""
 
 import json
+import re
 import shutil
 
 import numpy as np
@@ -93,3 +94,9 @@ def test_a_plugins_faults_are_named(tmp_path, code, words):
     with pytest.raises(api.HcalocError, match=words):
         api.load_plugin(tmp_path / "mine.py")
         api.train(TINY, "mean")
+
+
+def test_the_python_page_works_as_written():
+    names = {}
+    exec("".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)), names)
+    assert names["located"].all() and names["mine"].learned["truth"].shape == (120, 3)

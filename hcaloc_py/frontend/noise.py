@@ -25,7 +25,7 @@ _BEARING_SECTORS = 24
 _ITERATIONS, _WITH_SOURCES, _SETTLED, _KEPT = 16, 2, 0.001, 0.2
 _FEWEST_SNAPSHOTS, _TEST_SNAPSHOTS, _FIT_SNAPSHOTS = 24, 80, 480  # the last gives each level to about 5%
 _LOADING = 0.003  # of the mean power: no model of the field is good enough to gain from a quieter direction
-_SOURCE_SHARE = 4  # one in so many of a frame's directions, the strongest, may be sources'
+_SOURCE_SHARE = 3  # one in so many of a frame's directions, the strongest, may be sources'
 _LARGEST_ARRAY = 128  # of sensors. Past it, only their own noises are fitted, since the rest would take seconds
 
 

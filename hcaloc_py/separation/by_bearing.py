@@ -35,6 +35,8 @@ class Separator:
             return False
         frames = len(self.observation.values)
         probes = np.linspace(0, frames, 2 * -(-frames // _PROBED) + 1)[1::2].astype(int)
+        if self.observation.broadband and self.observation.surroundings:  # tones under it show only over several frames
+            probes = np.unique((probes[::2, None] + np.arange(-CONTEXT, CONTEXT + 1)).clip(0, frames - 1))
         loudest = np.column_stack([whole.bearings.azimuth_deg, 1 / whole.bearings.range_km])
         return not np.isnan(self._next(self.observation.of_frames(probes), [loudest[probes]], probing=True)).all()
 
