@@ -3,6 +3,7 @@
 import csv
 import multiprocessing
 import os
+import subprocess
 import threading
 import time
 from collections.abc import Callable
@@ -67,6 +68,14 @@ def timed(work: Callable[[], Any], repeats: int = 1) -> Timed:
     """The best of `repeats`. `work` is a function of a module, or a partial of one."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(_measure, work, repeats).result()
+
+
+def run_hcaloc(*arguments: object) -> None:
+    subprocess.run(["hcaloc", *map(str, arguments)], check=True, stdout=subprocess.DEVNULL)
+
+
+def timing_row(name: str, result: Timed) -> Row:
+    return {"benchmark": name, "seconds": result.seconds, "peak_mb": result.peak_mb}
 
 
 def ratio_row(name: str, ours: Timed, baseline: Timed, note: str) -> Row:

@@ -2,12 +2,12 @@
 
 import sys
 
-from benchmarks import blas, kernels, pipelines, scaling, verdict
+from benchmarks import blas, hearing, kernels, pipelines, scaling, verdict
 from benchmarks.harness import OUT, record
 
 TABLES = {
     "ratios.csv": (kernels.simulate, kernels.features, kernels.mfp, pipelines.paper_recipe, blas.blas),
-    "scaling.csv": (scaling.locate, scaling.sea, scaling.sizes),
+    "scaling.csv": (scaling.locate, scaling.sea, scaling.sizes, hearing.hearing),
     "verdict.csv": (verdict.verdict,),
 }
 

@@ -5,7 +5,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from benchmarks.harness import CONF, CORES, OUT, Row, Timed, record, require, timed
+from benchmarks.harness import CONF, CORES, OUT, Row, record, require, run_hcaloc, timed, timing_row
 from benchmarks.limits import locate_limit
 from benchmarks.pipelines import new_recipe, run_stages
 from hcaloc_py.config.schema import Site
@@ -26,14 +26,6 @@ _SIZES = {
 }
 
 
-def _hcaloc(*arguments: object) -> None:
-    subprocess.run(["hcaloc", *map(str, arguments)], check=True, stdout=subprocess.DEVNULL)
-
-
-def _row(name: str, result: Timed) -> Row:
-    return {"benchmark": name, "seconds": result.seconds, "peak_mb": result.peak_mb}
-
-
 def _config(recipe: Path, name: str, changes: str) -> str:
     (recipe / "conf/quick.toml").write_text(_QUICK)
     (recipe / f"conf/{name}.toml").write_text(f"base = 'quick.toml'\n{changes}")
@@ -47,16 +39,16 @@ def _locate_in_python(model: Path, wav: Path) -> None:
 
 
 def locate() -> list[Row]:
-    rows = [_row("help", timed(partial(_hcaloc, "--help"), 5))]
+    rows = [timing_row("help", timed(partial(run_hcaloc, "--help"), 5))]
     with new_recipe() as recipe:
         config, model, wav = recipe / _config(recipe, "usual", ""), recipe / "exp/usual/refined", recipe / "pass.wav"
         run_stages(recipe, str(config), 0, 3)
         for minutes in (2, 6, 60):
             course = ["--range-km", 12, "--heading-deg", 150, "--duration-s", 60 * minutes]
-            _hcaloc("simulate", "--config", config, *course, wav)
-            command = timed(partial(_hcaloc, "locate", "--model", model, wav), 2)
-            rows.append(_row(f"locate_{minutes}_minutes", command))
-            rows.append(_row(f"python_{minutes}_minutes", timed(partial(_locate_in_python, model, wav), 2)))
+            run_hcaloc("simulate", "--config", config, *course, wav)
+            command = timed(partial(run_hcaloc, "locate", "--model", model, wav), 2)
+            rows.append(timing_row(f"locate_{minutes}_minutes", command))
+            rows.append(timing_row(f"python_{minutes}_minutes", timed(partial(_locate_in_python, model, wav), 2)))
         record("limits.csv", [locate_limit(load_config(config), wav, command)])
     return rows
 
@@ -64,11 +56,11 @@ def locate() -> list[Row]:
 def sea() -> list[Row]:
     """The default family of oceans, and a pass of ten minutes in `sea`, from its config and with calibration."""
     config = CONF / "sea.toml"
-    rows = [_row("default_family", timed(partial(fit_surrogate, Site(), CORES), 2))]
+    rows = [timing_row("default_family", timed(partial(fit_surrogate, Site(), CORES), 2))]
     with tempfile.TemporaryDirectory(dir=OUT) as folder:
         course = ["--unknown-ocean", "--range-km", 12, "--heading-deg", 150, "--duration-s", 600]
-        _hcaloc("simulate", "--config", config, *course, wav := Path(folder, "pass.wav"))
-        return [*rows, _row("sea_10_minutes", timed(partial(_hcaloc, "locate", "--config", config, wav), 2))]
+        run_hcaloc("simulate", "--config", config, *course, wav := Path(folder, "pass.wav"))
+        return [*rows, timing_row("sea_10_minutes", timed(partial(run_hcaloc, "locate", "--config", config, wav), 2))]
 
 
 def _refuse(recipe: Path, config: str) -> None:
@@ -79,7 +71,7 @@ def _refuse(recipe: Path, config: str) -> None:
 def sizes() -> list[Row]:
     with new_recipe() as recipe:
         absurd = _config(recipe, "absurd", "tracks.frames = 1_000_000_000")
-        return [_row("refusal", timed(partial(_refuse, recipe, absurd), 3))] + [
-            _row(f"recipe_{name}", timed(partial(run_stages, recipe, _config(recipe, name, changes), 0, 4)))
+        return [timing_row("refusal", timed(partial(_refuse, recipe, absurd), 3))] + [
+            timing_row(f"recipe_{name}", timed(partial(run_stages, recipe, _config(recipe, name, changes), 0, 4)))
             for name, changes in _SIZES.items()
         ]

@@ -52,10 +52,13 @@ def explain(
 
     `source` counts from the loudest, and `key` names a line of a wav.scp.
     """
-    paths, (page_path, arrays_path) = paths_of(recording) or [], (each and Path(each) for each in (page, arrays))
+    paths, (page_path, arrays_path) = (
+        paths_of(recording) or [],
+        (Path(each) if each else None for each in (page, arrays)),
+    )
     # A bad file elsewhere does not matter here. One that is needed leaves no window at this time.
     recordings = recordings_of(model, recording, Reading(start, time_pattern, sample_rate_hz), lambda fault: None)
-    check_outputs([(page_path or None, EXPLAIN_PAGE), (arrays_path or None, EXPLAIN_ARRAYS)], files_read(paths), force)
+    check_outputs([(page_path, EXPLAIN_PAGE), (arrays_path, EXPLAIN_ARRAYS)], files_read(paths), force)
     key = next(iter(recordings)) if key is None and len(recordings) == 1 else key
     if key is None or key not in recordings:
         raise HcalocError(

@@ -24,9 +24,9 @@ from hcaloc_py.files import read_json
 from hcaloc_py.systems import checked_config
 from hcaloc_py.systems.base import Model
 
-AnyPath = str | os.PathLike[str]
-AnyConfig = AnyPath | Mapping[str, Any] | Config | Model
-AnyTable = AnyPath | Mapping[str, ArrayLike] | np.ndarray
+type AnyPath = str | os.PathLike[str]
+type AnyConfig = AnyPath | Mapping[str, Any] | Config | Model
+type AnyTable = AnyPath | Mapping[str, ArrayLike] | np.ndarray
 
 
 @contextmanager

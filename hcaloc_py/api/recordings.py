@@ -25,7 +25,7 @@ from hcaloc_py.recipe.calibrating import Calibration, calibrate_deployment
 from hcaloc_py.systems.auto_tones import locate_tuned, tuned
 from hcaloc_py.systems.base import Model
 
-AnyRecording = AnyPath | Sequence[AnyPath] | np.ndarray | Mapping[str, Any]
+type AnyRecording = AnyPath | Sequence[AnyPath] | np.ndarray | Mapping[str, Any]
 
 
 class SkippedFiles(HcalocError):

@@ -69,9 +69,9 @@ def surface_map(axes: Axes, ranges_km: np.ndarray, depths_m: np.ndarray, values:
     return image
 
 
-def ring(axes: Axes, x: float, y: float, colour: str, size: float, label: str | None = None) -> None:
+def ring(axes: Axes, place: np.ndarray, colour: str, size: float, label: str | None = None) -> None:
     """It marks a place, and leaves it to be seen. Rings of different sizes at one place all show."""
-    axes.plot(x, y, "o", color=colour, markersize=size, fillstyle="none", markeredgewidth=1.5, label=label)
+    axes.plot(*place, "o", color=colour, markersize=size, fillstyle="none", markeredgewidth=1.5, label=label)
 
 
 def plan_km(azimuth_deg: np.ndarray, range_km: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -31,9 +31,9 @@ def _ambiguity(arrays: Arrays) -> Figure:
     figure.colorbar(mesh, label="share of the power", fraction=0.06, pad=0.02)
     for number, (range_km, depth_m, _) in enumerate(arrays["peaks"], 1):
         axes.annotate(str(number), (range_km, depth_m), (12, 4), textcoords="offset points", color=_BLUE, weight="bold")
-    ring(axes, *arrays["best_fit"][1:], _FIT, 18)
-    for _, range_km, depth_m, _ in arrays["sidelobes"]:
-        ring(axes, range_km, depth_m, _BLUE, 13)
+    ring(axes, arrays["best_fit"][1:], _FIT, 18)
+    for place in arrays["sidelobes"][:, 1:3]:
+        ring(axes, place, _BLUE, 13)
     return figure
 
 

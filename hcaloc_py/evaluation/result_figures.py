@@ -96,9 +96,9 @@ def ambiguity_figure(
     figure, ((axes,),) = panels(1, 1, 3.8)
     decibels = 10 * np.log10(np.maximum(power / power.max(), 1e-6))
     figure.colorbar(surface_map(axes, ranges_km, depths_m, decibels), label="dB from the peak")
-    ring(axes, *truth[1:], "k", 18, "truth")
+    ring(axes, truth[1:], "k", 18, "truth")
     for number, (system, position) in enumerate(marks.items()):
-        ring(axes, *position[1:], system_named(system).colour, 23 + 5 * number, system)
+        ring(axes, position[1:], system_named(system).colour, 23 + 5 * number, system)
     for line in axes.lines:
         line.set_clip_on(False)
     figure.legend(loc="outside upper center", ncols=4, frameon=False, markerscale=0.45)
