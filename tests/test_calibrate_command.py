@@ -61,9 +61,8 @@ def passes(folder, name, true, paths, wired=lambda sound: sound):
         for time_s in range(-10, SECONDS + 10, 5):
             spot = course(time_s, *path)
             east, north, _ = GEOD.fwd(PLACE[1], PLACE[0], np.angle(spot, deg=True), abs(spot))
-            lines.append(
-                f"{np.datetime64('2024-05-17T09:00:00') + np.timedelta64(600 * number + time_s, 's')}Z,{north:.7f},{east:.7f}"
-            )
+            clock = np.datetime64("2024-05-17T09:00:00") + np.timedelta64(600 * number + time_s, "s")
+            lines.append(f"{clock}Z,{north:.7f},{east:.7f}")
     (folder / f"{name}.csv").write_text("\n".join(lines))
     return files, folder / f"{name}.csv"
 

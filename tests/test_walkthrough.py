@@ -12,9 +12,12 @@ def test_the_walkthrough_works_as_written(tmp_path):
     page, recipe = (ROOT / "docs" / "walkthrough.md").read_text(), Recipe(tmp_path / "recipe")
     for name, text in re.findall(r"```\w+ file=(\S+)\n(.*?)```", page, re.DOTALL):
         (tmp_path / name).write_text(text)
-    script = "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL))
+    setup, *steps = re.findall(r"```sh\n(.*?)```", page, re.DOTALL)
+    script = "".join([setup, *re.findall(r"```bash\n(.*?)```", page, re.DOTALL), *steps])
     environment = os.environ | {"recipe": str(recipe.folder)}
-    succeeded(subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=environment, capture_output=True, text=True))
+    result = subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert re.search(r"```text\n(# Bearing.*?)```", page, re.DOTALL)[1] in succeeded(result)
+    assert "120.1 s is ok" in result.stdout
 
     (errors,) = read_rows(tmp_path / "errors.csv")
     assert errors["scored_rows"] == errors["rows"] == 28

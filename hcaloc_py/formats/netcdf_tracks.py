@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -66,7 +67,7 @@ def write_netcdf(path: Path, track: Mapping[str, np.ndarray], attributes: Mappin
             for title, column in track.items():
                 if title == _CLOCK:
                     column = np.char.rstrip(column, "Z").astype("datetime64[ms]").view(np.int64)
-                    variable: netCDF4.Variable = file.createVariable(title, "i8", "row", fill_value=_NO_TIME)
+                    variable: Any = file.createVariable(title, "i8", "row", fill_value=_NO_TIME)
                 elif column.dtype.kind in "UO":
                     variable, column = file.createVariable(title, str, "row"), np.array([*map(_text, column)], object)
                 else:
