@@ -8,6 +8,7 @@ from scipy.ndimage import uniform_filter1d
 from hcaloc_py.config.geometry import SOUND_M_S
 from hcaloc_py.config.schema import Site
 from hcaloc_py.frontend.band import side_bins
+from hcaloc_py.frontend.tone_finder import WANDER
 from hcaloc_py.observation import Observation, Surroundings
 
 CLOCK_ERROR = 0.001  # relative error that a recording may have from its clock, or from an offset in sound speed
@@ -27,7 +28,7 @@ class ToneFollower:
         )
         self.found = site.signal.find_tones  # in the recording, so a shift says nothing of the source's speed
         self.centres = site.signal.tones_hz * frame_s  # in bins
-        self.top_shift = site.top_speed_m_s / SOUND_M_S + CLOCK_ERROR
+        self.top_shift = max(site.top_speed_m_s / SOUND_M_S + CLOCK_ERROR, WANDER * self.found)
         self.reach = int(np.ceil(self.top_shift * self.centres[-1])) + _SPARE_BINS
         self.reach_hz = self.reach / frame_s
         self.bins = np.rint(self.centres).astype(int)[:, None] + np.arange(-self.reach, self.reach + 1)
