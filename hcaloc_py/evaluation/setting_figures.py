@@ -52,7 +52,8 @@ def setting_figure(site: Site) -> Figure:
     else:
         plan.set(title=f"{len(offsets_m)} sensors from above", xlabel="east (m)", ylabel="north (m)")
     plan.plot(*offsets_m.T, "k.")
-    plan.margins(0.13)
+    room_m = 1.5 * _LABEL_REACH * np.ptp(offsets_m, axis=0).max()
+    plan.update_datalim([offsets_m.min(axis=0) - room_m, offsets_m.max(axis=0) + room_m])
     plan.set(aspect="equal", adjustable="datalim")
     for sensor, way in _label_ways(offsets_m):
         plan.annotate(

@@ -94,6 +94,9 @@ class Estimates:
         """How far the source has moved on, clockwise, while its sound travelled."""
         return np.degrees(self.crossing_m_s / SOUND_M_S)
 
+    def widened(self, factor: float) -> Estimates:
+        return replace(self, errors=factor * self.errors, lasting_errors=factor * self.lasting_errors)
+
     def silenced(self, rows: np.ndarray) -> Estimates:
         status = np.where(rows, Status.NO_SOURCE, self.status)
         return replace(self, status=status, source=self.source * (status != Status.NO_SOURCE))

@@ -104,10 +104,7 @@ class FieldSeparator:
             if len(sources) > 1 and not self._trusted([each.rows for each in trial]).any() and not doubt:
                 break
             sources = trial
-        return [
-            replace(rows, errors=_COUPLING * rows.errors, lasting_errors=_COUPLING * rows.lasting_errors)
-            for rows, _ in sources
-        ]
+        return [each.rows.widened(_COUPLING) for each in sources]
 
     def _trusted(self, layers: list[Estimates]) -> np.ndarray:
         """(row,): one source that is fitted twice leaves a poor fit, or two rows at one place."""

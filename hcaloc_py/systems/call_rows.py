@@ -16,6 +16,8 @@ _SEARCHED = 16  # from so many frequencies to twice as many
 _EDGE_STEPS = 4  # a band is widened to one of so many to eight steps, so that like calls share their tables
 # Of a beam's power over that beside the call. A steady source's varies by less, and noise's by 1 / sqrt(bins).
 _RISE = 1.3
+# What the field changes within a sub-band averages away for noise, and not for one waveform. Set on validation sweeps.
+_ONE_WAVEFORM = 1.45
 
 
 def at_rest(config: Config) -> Config:
@@ -37,7 +39,7 @@ def call_row(retuner: Retuner, like: FieldSystem, block: CallBlock) -> Estimates
     system, whole = retuner.system(like, frequencies_hz, band), _within(block.whole, band)
     if block.beside is not None:
         layers = _risen(system, whole, replace(whole, values=block.beside[None, band]), layers)
-    return (layers if searcher is system else refitted(system, whole, layers, block.keep))[0]
+    return (layers if searcher is system else refitted(system, whole, layers, block.keep))[0].widened(_ONE_WAVEFORM)
 
 
 def _band(frequencies_hz: np.ndarray, low_hz: float, high_hz: float) -> range:
