@@ -55,6 +55,11 @@ class Observation:
         return (self.times_s[self.span - 1 :] + self.times_s[: self.estimates]) / 2
 
     @property
+    def width_hz(self) -> float:
+        """Of the bins that a frame's snapshots are, if they are."""
+        return self.broadband * self.values.shape[3] / self.step_s
+
+    @property
     def live(self) -> np.ndarray:
         return ~np.isin(np.arange(self.values.shape[2]), self.dead)
 

@@ -192,7 +192,9 @@ class Likelihood:
         path = path.clip([0, near_km / 2, shallow_m], [360, np.inf, deep_m])
         oceans = states[:, parameters.columns(self.propagator.ocean_names)]
         detunings = None if self.observation.detunings is None else self.observation.detunings[self.windows.frames]
-        return Sources(path, oceans, states[:, parameters.column(DOPPLER, source)], detunings)
+        return Sources(
+            path, oceans, states[:, parameters.column(DOPPLER, source)], detunings, self.observation.width_hz
+        )
 
     def field(self, states: np.ndarray, source: int = 0) -> np.ndarray:
         """(window, member, 1 + row, frequency, sensor)"""

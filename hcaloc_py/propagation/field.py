@@ -9,7 +9,7 @@ import numpy as np
 
 from hcaloc_py.config.schema import Site
 from hcaloc_py.errors import HcalocError
-from hcaloc_py.numerics import phasor
+from hcaloc_py.numerics import phasor, power
 from hcaloc_py.propagation.geometry import DEEPENING, LEANING, TIDE, Geometry
 from hcaloc_py.propagation.waveguide import Waveguide
 
@@ -30,6 +30,7 @@ class Sources(NamedTuple):
     oceans: np.ndarray  # (path, parameter), each scaled to [-1, 1] over its spread
     doppler: np.ndarray  # (path,): the Doppler factor of the wavenumbers along the array, less one
     detunings: np.ndarray | None = None  # (path, point, frequency): how far each tone is off its table, relatively
+    width_hz: float = 0  # of the band of sound that each frequency stands for
 
     @classmethod
     def at(cls, positions: np.ndarray) -> Sources:
@@ -38,7 +39,7 @@ class Sources(NamedTuple):
 
     def select(self, paths: slice) -> Sources:
         detunings = None if self.detunings is None else self.detunings[paths]
-        return Sources(self.positions[paths], self.oceans[paths], self.doppler[paths], detunings)
+        return Sources(self.positions[paths], self.oceans[paths], self.doppler[paths], detunings, self.width_hz)
 
 
 def along_and_across(offsets_m: np.ndarray, azimuth_deg: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -98,7 +99,14 @@ class Propagator:
         whole = np.array_equal(tables, np.arange(len(self.frequencies_hz)))
         dispersion = None if self.dispersion is None else self.dispersion[tables]
         chosen = (
-            self if whole else replace(self, waveguide=self.waveguide.of_frequencies(tables), dispersion=dispersion)
+            self
+            if whole
+            else replace(
+                self,
+                waveguide=self.waveguide.of_frequencies(tables),
+                frequencies_hz=self.frequencies_hz[tables],
+                dispersion=dispersion,
+            )
         )
         paths, points, _ = sources.positions.shape
         rows = 1 + jacobian * len(self.names)
@@ -171,6 +179,8 @@ class Propagator:
             path = path._replace(mean=path.mean + change, at_array=path.at_array + change.astype(np.float32))
         shapes = guide.shapes_at(depth_m, path.floor_m, oceans, jacobian)
         travel = _travel(path.mean, range_m[..., None, None])
+        if sources.width_hz and self.dispersion is not None:
+            travel = travel * self._coherence(shapes.values[:, :, :1] * travel, sources.width_hz * range_m)
         weights, lead = shapes.values * travel, []
         if jacobian:
             turning = -1j * weights[:, :, :1]
@@ -212,6 +222,15 @@ class Propagator:
             for name, bend in zip(LEANING, self.geometry.bends):
                 if name in names:
                     by_ocean[:, :, names.index(name)] -= per_metre * np.float32(self.geometry.widths[name] * bend)
+
+    def _coherence(self, amplitudes: np.ndarray, width_by_range: np.ndarray) -> np.ndarray:
+        """A mode that comes before or after the rest turns against them across a band, and so counts for less in it."""
+        assert self.dispersion is not None
+        guide = self.waveguide
+        slowness = (self.dispersion / (2 * np.pi * self.frequencies_hz[:, None])).astype(np.float32)
+        powers = abs(amplitudes).astype(float) ** 2 * power(guide.receiver_shapes) + 1e-300
+        usual = (np.vecdot(powers, slowness) / powers.sum(axis=-1))[..., None]
+        return np.sinc(width_by_range[..., None, None] * (slowness - usual)).astype(np.float32)
 
     @cached_property
     def _receivers(self) -> np.ndarray:

@@ -17,7 +17,7 @@ _EDGE_STEPS = 4  # a band is widened to one of so many to eight steps, so that l
 # Of a beam's power over that beside the call. A steady source's varies by less, and noise's by 1 / sqrt(bins).
 _RISE = 1.3
 # What the field changes within a sub-band averages away for noise, and not for one waveform. Set on validation sweeps.
-_ONE_WAVEFORM = 1.45
+_ONE_WAVEFORM = 1.25
 
 
 def at_rest(config: Config) -> Config:
