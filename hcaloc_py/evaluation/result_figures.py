@@ -11,7 +11,7 @@ from hcaloc_py.evaluation.metrics import COORDINATES, SIGMAS_95
 from hcaloc_py.evaluation.plan_view import PlanView
 from hcaloc_py.systems.base import system_named
 
-_COINCIDENT = 0.05  # curves whose medians differ by this share lie on each other
+_COINCIDENT = 0.12  # curves whose medians differ by this share lie on each other
 
 
 class TrackResult(NamedTuple):
@@ -54,9 +54,11 @@ def error_figure(errors: dict[str, np.ndarray]) -> Figure:
 
 
 def _nested_widths(errors: dict[str, np.ndarray], column: int) -> np.ndarray:
-    """A curve is wider by each later one that would cover it."""
-    medians = np.log([np.nanmedian(each[:, column]) + 1e-12 for each in errors.values()])
-    return 1.3 + 2.4 * np.triu(abs(medians[:, None] - medians) < _COINCIDENT, 1).sum(axis=1)
+    """A curve is wider than any later one that would cover it."""
+    medians, widths = np.log([np.nanmedian(each[:, column]) + 1e-12 for each in errors.values()]), np.zeros(len(errors))
+    for index in reversed(range(len(widths))):
+        widths[index] = 1.6 + 1.15 * widths[abs(medians - medians[index]) < _COINCIDENT].max(initial=0)
+    return widths
 
 
 def tracks_figure(systems: dict[str, list[TrackResult]], site: Site) -> Figure:
