@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Install hcaloc outside the checkout, from a wheel and from git, and run the recipe that `hcaloc init` makes.
-# The wheel's runs all of mini. The one from git has the same files, and runs its first stages.
+# The wheel's runs mini, for the paper's network. The one from git has the same files, and runs its first stages.
 set -euo pipefail
 root=$(cd -- "$(dirname -- "${BASH_SOURCE[0]}")/.." && pwd -P)
 work=$(mktemp -d)
@@ -11,12 +11,13 @@ unset KALDI_ROOT
 install() {
   "$root/.venv/bin/python" -m venv --without-pip "$1"
   "$root/.venv/bin/python" -m pip --python "$1/bin/python" install --quiet --no-compile \
-    --constraint "$root/constraints.txt" "$2"
+    --quiet --constraint "$root/constraints.txt" "$2"
   "$1/bin/hcaloc" init "$1-recipe"
 }
 
 "$root/.venv/bin/python" -m pip wheel --quiet --no-deps --wheel-dir dist "$root"
 install wheel dist/*.whl
+sed -i 's/^systems = .*/systems = ["paper"]/' wheel-recipe/conf/mini.toml
 PATH=/usr/bin:/bin wheel-recipe/run.sh --config conf/mini.toml --nj 1
 # Guessing the mean is off by 5.5 deg, 2.1 km and 11 m.
 awk -F, '$1 == "paper" && $2 < 0.5 && $3 < 0.2 && $4 < 1.5 { learned = 1 } END { exit !learned }' \

@@ -14,6 +14,6 @@ export OPENBLAS_NUM_THREADS=1
 # Most tests use one core, so two run at a time. The installed package is tested beside the first of them.
 tests/installed.sh &
 status=0
-pytest --numprocesses 2 --dist loadfile || status=$?
+pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder || status=$?
 wait $! || status=$?
 exit "$status"

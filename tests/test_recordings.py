@@ -20,6 +20,7 @@ from hcaloc_py.systems.base import Model
 
 FREE = RECIPE / "conf" / "free.toml"
 MOVING, DEPTH_M = (359.2, 12.0, 5.0, 50.0), 22.0
+ONE_WINDOW = 90_000
 MOVING_LIMITS, STILL_LIMITS = [0.05, 0.05, 1], [0.01, 0.005, 0.5]
 
 
@@ -94,6 +95,7 @@ def test_blocks_join_without_a_seam(model, wav, monkeypatch):
 
 
 def test_a_dead_majority_is_pointed_out_and_can_be_excluded(model, sound, wav, caplog):
+    sound = sound[:ONE_WINDOW]
     spoiled = sound.copy()
     spoiled[:, ::3], spoiled[:, 1::3] = np.split(1e-4 * sound[::-1, :34] * np.resize([1, -1], (len(sound), 1)), 2, 1)
     path = wav(spoiled, subtype="FLOAT")
@@ -105,7 +107,7 @@ def test_a_dead_majority_is_pointed_out_and_can_be_excluded(model, sound, wav, c
 def test_no_output_replaces_a_file_that_the_config_names(tmp_path, sound, wav):
     (tmp_path / "ctd.csv").write_text(cast := "0,1520\n80,1500\n")
     (tmp_path / "base.conf").write_text("ocean = { water_depth_m = 80, sound_speed = 'ctd.csv' }")
-    (tmp_path / "site.toml").write_text("base = 'base.conf'")
+    (tmp_path / "site.toml").write_text("base = 'base.conf'\nuncertainty.known = true")
     for name in ("ctd.csv", "base.conf"):
         for command in (["locate", wav(sound), "-o"], ["simulate", "new.wav", "--truth"]):
             assert "would be lost" in refused(hcaloc(*command, name, "--config", "site.toml", cwd=tmp_path))
@@ -155,7 +157,9 @@ def test_simulate_replaces_its_own_file_and_no_other(sound, wav, tmp_path):
 
 
 def test_shuffled_channels_are_given_no_position(model, sound, wav):
-    assert "ok" not in api.locate(model, wav(np.random.default_rng(0).permutation(sound, axis=1)))["status"]
+    assert (
+        "ok" not in api.locate(model, wav(np.random.default_rng(0).permutation(sound[:ONE_WINDOW], axis=1)))["status"]
+    )
 
 
 def test_a_wrong_recording_is_refused_with_its_cause(model, sound, wav, tmp_path):

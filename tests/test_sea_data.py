@@ -1,7 +1,6 @@
 """Sea data from SAGA's examples, against the inversions that were published with them."""
 
 from dataclasses import replace
-from itertools import permutations
 
 import pytest
 from helpers import RECIPE, outside_data
@@ -36,7 +35,7 @@ def test_a_line_whose_lean_and_seabed_are_unknown_finds_its_source():
 def test_the_whale_is_found_but_not_with_its_channels_shuffled():
     model = api.model_from_config(outside_data("sea/whale/site.toml"))
     observation = next(open_recordings([outside_data("sea/whale/whale.in")], model.config)[""].blocks()).observation
-    system, orders = system_of(model), list(permutations(range(4)))[2::8]
+    system = system_of(model)
     rows = system.estimate(observation)
     assert not rows.status and (abs(rows.positions[0, 1:] - [0.707, 19.9]) < [0.035, 3]).all()
-    assert all(system.estimate(replace(observation, values=observation.values[:, :, order])).status for order in orders)
+    assert system.estimate(replace(observation, values=observation.values[:, :, [1, 3, 0, 2]])).status

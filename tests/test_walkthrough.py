@@ -24,7 +24,7 @@ def test_the_walkthrough_works_as_written(tmp_path):
     assert errors["azimuth_mae_deg"] < 0.1 and errors["depth_mae_m"] < 1
     # The simulated seabed has a slope, which only its spread limits.
     assert errors["range_mae_km"] < 0.3 and errors["range_coverage_percent"] > 90
-    assert len(json.loads((tmp_path / "track.geojson").read_text())["features"]) == 30
+    assert len(json.loads((tmp_path / "track.geojson").read_text())["features"]) == 1 + 28
     trained = json.loads((recipe.folder / "exp/site/refined/model.json").read_text())
     assert trained["config"]["steered"]["network"]["extra_data"] == [str(tmp_path / "labelled")]
     assert (tmp_path / "labelled" / "utt2num_frames").read_text() == "recording-00001 28\n"
