@@ -69,9 +69,7 @@ def test_each_rejection_has_its_reason(model, sound):
 
 
 def test_spectra_calls_and_a_second_source_are_explained(model):
-    track = next(
-        api.dataset(SITE | {"tracks": {"frames": 9, "sources": [{"depth_m": [15, 30]}, {"level_db": 10}]}}, "test")
-    )
+    *_, track = api.dataset(SITE | {"tracks": {"test": 3, "frames": 9, "sources": [{}, {"level_db": 10}]}}, "test")
     for source, truth in zip((2, 1), track["all_truth"]):
         found = api.explain(model, track, track["time_s"][4], source=source)
         assert found.arrays["position"] == pytest.approx(truth[4], abs=0.5) and "of 2" in found.notes[0]

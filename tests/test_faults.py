@@ -15,6 +15,7 @@ from hcaloc_py.errors import HcalocError
 from hcaloc_py.kaldi import install
 
 TINY = "base = 'small.toml'\nsystems = ['paper', 'mfp']\nconditions.closing = false\npaper.network.epochs = 2"
+TINY += "\ntracks = { train = 8, valid = 1, test = 1, frames = 60 }"
 
 
 def tiny_recipe(parent):

@@ -79,6 +79,7 @@ def test_a_killed_run_on_other_jobs_resumes_to_the_same_data(recipe):
     assert ours["depth_mae_m"] == pytest.approx(unbroken["depth_mae_m"], rel=0.2)
 
 
+@pytest.mark.slow
 def test_a_rerun_gives_the_same_table_and_records_what_made_it(recipe):
     succeeded(recipe.run(recipe.config("again", SMALL), "--nj", 2))
     tables = [(recipe.folder / f"exp/{name}/results.csv").read_text() for name in ("small", "again")]
@@ -86,6 +87,7 @@ def test_a_rerun_gives_the_same_table_and_records_what_made_it(recipe):
     assert tables[0] == tables[1] and record["config"]["seed"] == 1 and record["versions"]["Kaldi"].startswith("5.5")
 
 
+@pytest.mark.slow
 def test_parallel_jobs_are_averaged_into_a_network_that_learns(recipe):
     succeeded(recipe.run(variant(recipe, "averaged"), "--train-jobs", 2))
     assert (recipe.folder / "exp/averaged/paper/train/log/train.2.2.log").exists()

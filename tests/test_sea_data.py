@@ -32,6 +32,7 @@ def test_a_line_whose_lean_and_seabed_are_unknown_finds_its_source():
     assert abs(track["offset_array_tilt_deg"]) == pytest.approx(6.0, abs=0.5)
 
 
+@pytest.mark.slow
 def test_the_whale_is_found_but_not_with_its_channels_shuffled():
     model = api.model_from_config(outside_data("sea/whale/site.toml"))
     observation = next(open_recordings([outside_data("sea/whale/whale.in")], model.config)[""].blocks()).observation

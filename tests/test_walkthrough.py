@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 
+import pytest
 from helpers import ROOT, Recipe, outside_data, read_rows, succeeded
 
 
@@ -30,6 +31,7 @@ def test_the_walkthrough_works_as_written(tmp_path):
     assert (tmp_path / "labelled" / "utt2num_frames").read_text() == "recording-00001 28\n"
 
 
+@pytest.mark.slow
 def test_the_source_at_elba_is_found_from_simulation_alone(tmp_path):
     recipe = Recipe(tmp_path)
     changes = f"base = 'elba.toml'\ndata_dir = '{outside_data('elba')}'\nsteered.examples = 20_000"
