@@ -177,11 +177,13 @@ def may_be_coloured(values: np.ndarray, live: np.ndarray) -> bool:
     frames = np.flatnonzero(values.any(axis=(1, 2, 3)))
     if len(frames) * (values.shape[3] - 1) < _FEWEST_SNAPSHOTS:
         return False
-    frames = _spread(frames, -(-_TEST_SNAPSHOTS // (values.shape[3] - 1)))
-    sample = values[frames, :: -(-values.shape[1] // 8)][:, :, live]
-    sensors, snapshots = sample.shape[2], len(sample) * (values.shape[3] - 1)
-    chance = max(0, sensors - 4) / snapshots  # what is left of a sample's own scatter, less its strongest direction
-    return _variance(_without_sources(sample, 1, 1)) - chance > _NOTABLE_VARIANCE / 2
+    for wanted in (_TEST_SNAPSHOTS, _FIT_SNAPSHOTS):  # in few snapshots, what a taper mixes passes for colour
+        sample = values[_spread(frames, -(-wanted // (values.shape[3] - 1))), :: -(-values.shape[1] // 8)][:, :, live]
+        sensors, snapshots = sample.shape[2], len(sample) * (values.shape[3] - 1)
+        chance = max(0, sensors - 4) / snapshots  # what is left of a sample's own scatter, less its strongest direction
+        if _variance(_without_sources(sample, 1, 1)) - chance < _NOTABLE_VARIANCE / 2:
+            return False
+    return True
 
 
 def _levels(powers: np.ndarray, sensors: int, counts: np.ndarray) -> np.ndarray:
