@@ -24,6 +24,6 @@ awk -F, '$1 == "paper" && $2 < 0.5 && $3 < 0.2 && $4 < 1.5 { learned = 1 } END {
   wheel-recipe/exp/mini/results.csv
 
 install git "git+file://${root// /%20}"
-cp {wheel,git}-recipe/conf/mini.toml
+cp wheel-recipe/conf/mini.toml git-recipe/conf/mini.toml
 PATH=/usr/bin:/bin git-recipe/run.sh --config conf/mini.toml --stop-stage 1
 cmp {wheel,git}-recipe/data/mini/test/targets.ark
