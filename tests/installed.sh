@@ -10,8 +10,8 @@ unset KALDI_ROOT
 
 install() {
   "$root/.venv/bin/python" -m venv --without-pip "$1"
-  "$root/.venv/bin/python" -m pip --python "$1/bin/python" install --quiet --no-compile \
-    --quiet --constraint "$root/constraints.txt" "$2"
+  "$root/.venv/bin/python" -m pip --python "$1/bin/python" install -qq --no-compile \
+    --constraint "$root/constraints.txt" "$2"
   "$1/bin/hcaloc" init "$1-recipe"
 }
 

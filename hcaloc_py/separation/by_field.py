@@ -63,7 +63,7 @@ class FieldSeparator:
         """The scene's `rows` for each source. The first are as they were, where no other is found."""
         doubt, layers = crowded(scene, posterior) * scene.heard, [rows]
         # The loudest of so many sources is at least its share of their sound. A poorer fit is of none.
-        suspects = np.flatnonzero((doubt > 1) & (rows.fit > 1 / (self.most + 1)) & (self.most > 1))
+        suspects = np.flatnonzero((doubt > 1) & (rows.fit > 1 / (self.most + 1)))
         for run in np.split(suspects, np.flatnonzero(np.diff(suspects) > 1) + 1) if len(suspects) else ():
             failures, stretches = 0, np.array_split(run, -(-len(run) // _ROWS))
             for stretch in sorted(stretches, key=lambda each: -doubt[each].mean()):
